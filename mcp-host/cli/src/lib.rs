@@ -1,0 +1,1 @@
+//! The mcp-host command: check, call and serve MCP servers.

@@ -1,0 +1,1 @@
+//! The messages, secrets and transport contract that the mcp-host crates share.

@@ -1,0 +1,1 @@
+//! Serves an mcp-host host as one MCP server.

@@ -1,0 +1,1 @@
+//! A scriptable MCP server that records what it receives.

@@ -1,0 +1,1 @@
+//! Placeholder expansion for configuration values: parse once, render often.

@@ -1,0 +1,1 @@
+//! MCP authorization, with a token store that is safe across processes.

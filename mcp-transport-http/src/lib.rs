@@ -1,0 +1,1 @@
+//! MCP over Streamable HTTP and HTTP+SSE, with headers given per request.

@@ -1,0 +1,1 @@
+//! Runs an MCP server as a child process, and leaves no orphans.
