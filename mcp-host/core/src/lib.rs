@@ -1,1 +1,24 @@
-//! The messages, secrets and transport contract that the mcp-host crates share.
+#![doc = include_str!("../README.md")]
+
+mod auth;
+mod endpoint;
+mod failure;
+pub mod headers;
+mod limits;
+mod message;
+mod router;
+mod scrubber;
+mod secret;
+mod transport;
+mod version;
+
+pub use auth::{AuthError, Authorizer, Credentials, Grant, Grantee, OAuthSettings};
+pub use endpoint::{Command, Endpoint, TransportKind};
+pub use failure::{Cause, Delivery, TransportError};
+pub use limits::{MessageMeter, ReceiveLimits};
+pub use message::{Message, ParseError, RequestId, RpcError};
+pub use router::Router;
+pub use scrubber::{Scrubber, escape_controls};
+pub use secret::Secret;
+pub use transport::{BoxFuture, ConnectOptions, Connector, Outgoing, Output, Replies, Transport};
+pub use version::{ProtocolVersion, UnknownVersion};

@@ -1,0 +1,118 @@
+use std::fmt;
+use std::sync::Arc;
+
+use crate::{BoxFuture, Endpoint, Secret, TransportError};
+
+/// Supplies the [`Credentials`] of each agent for each server. `mcp-transport-oauth` has one.
+pub trait Authorizer: Send + Sync + 'static {
+    /// The credentials of `grantee`, and never another's. This does no I/O.
+    fn credentials(&self, grantee: Grantee) -> Arc<dyn Credentials>;
+}
+
+/// One agent's bearer token for one server. Each method bounds its own waits, and is safe to drop.
+pub trait Credentials: Send + Sync + 'static {
+    /// The token to send, renewed if it has expired, or `None` to try without one. This is called
+    /// for every request, and never involves a person.
+    fn token(&self) -> BoxFuture<'_, Result<Option<Secret>, AuthError>>;
+
+    /// Repairs a 401, or a 403 for `insufficient_scope`, so that [`token`](Self::token) gives a
+    /// better token than `rejected`. Requests that were refused together share one repair.
+    fn recover<'a>(
+        &'a self,
+        refusal: &'a TransportError,
+        rejected: Option<&'a Secret>,
+    ) -> BoxFuture<'a, Result<(), AuthError>>;
+
+    /// Authorizes afresh. `refusal` is the server's answer to a request without a token, if it
+    /// refused one.
+    fn login<'a>(
+        &'a self,
+        refusal: Option<&'a TransportError>,
+    ) -> BoxFuture<'a, Result<(), AuthError>>;
+
+    /// Forgets the tokens, and says whether there were any.
+    fn logout(&self) -> BoxFuture<'_, Result<bool, AuthError>>;
+}
+
+/// Whose token it is, and for which server.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Grantee {
+    /// The agent, or `None` for a host used without one.
+    pub agent_id: Option<String>,
+    /// The server's name in the config, for messages. It is no part of a token's identity.
+    pub server_id: String,
+    /// The server's resolved URL, and the authorities to trust.
+    pub endpoint: Endpoint,
+    /// What the config says about OAuth.
+    pub settings: OAuthSettings,
+}
+
+impl Grantee {
+    /// A grantee without an agent, and with default settings.
+    pub fn new(server_id: impl Into<String>, endpoint: Endpoint) -> Self {
+        let settings = OAuthSettings::default();
+        Self { agent_id: None, server_id: server_id.into(), endpoint, settings }
+    }
+}
+
+/// The resolved `oauth` block of a server.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OAuthSettings {
+    /// The id of a client that was registered beforehand.
+    pub client_id: Option<Secret>,
+    /// That client's secret.
+    pub client_secret: Option<Secret>,
+    /// The scopes to ask for, in place of those that the server suggests.
+    pub scopes: Vec<Secret>,
+    /// The loopback port that receives the redirect. Any free one if absent.
+    pub callback_port: Option<u16>,
+    /// The URL of a client ID metadata document, used as the client's id.
+    pub client_metadata_url: Option<Secret>,
+    /// How tokens are obtained.
+    pub grant: Grant,
+}
+
+/// How OAuth tokens are obtained.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Grant {
+    /// A person logs in with a browser.
+    #[default]
+    AuthorizationCode,
+    /// The client logs in as itself, with no person present.
+    ClientCredentials,
+}
+
+/// Credentials could not be had. The message holds no secret.
+#[derive(Clone, Debug)]
+pub struct AuthError {
+    message: String,
+    needs_login: bool,
+}
+
+impl AuthError {
+    /// A failure that logging in would not mend.
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { message: message.into(), needs_login: false }
+    }
+
+    /// A person has to log in.
+    pub fn login_required(message: impl Into<String>) -> Self {
+        Self { message: message.into(), needs_login: true }
+    }
+
+    /// Whether a person has to log in.
+    pub fn needs_login(&self) -> bool {
+        self.needs_login
+    }
+}
+
+impl fmt::Display for AuthError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for AuthError {}

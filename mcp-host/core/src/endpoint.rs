@@ -1,0 +1,179 @@
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use crate::Secret;
+
+/// How a server is reached.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum TransportKind {
+    /// A child process.
+    Stdio,
+    /// Streamable HTTP.
+    StreamableHttp,
+    /// The older HTTP+SSE.
+    Sse,
+    /// A connector that the application registered under this type name.
+    Custom(String),
+}
+
+impl TransportKind {
+    /// The name in reports: `stdio`, `streamable_http`, `sse`, or a custom type's own.
+    pub fn as_str(&self) -> &str {
+        match self {
+            Self::Stdio => "stdio",
+            Self::StreamableHttp => "streamable_http",
+            Self::Sse => "sse",
+            Self::Custom(name) => name,
+        }
+    }
+}
+
+impl fmt::Display for TransportKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+/// A program to start, without a shell. The environment given here is all that it gets.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Command {
+    program: Secret,
+    args: Vec<Secret>,
+    env: Vec<(String, Secret)>,
+    cwd: Option<Secret>,
+}
+
+impl Command {
+    /// A program by path, or by a name to look up in the command's own `PATH`.
+    pub fn new(program: impl Into<Secret>) -> Self {
+        Self { program: program.into(), args: Vec::new(), env: Vec::new(), cwd: None }
+    }
+
+    /// Adds an argument.
+    #[must_use]
+    pub fn with_arg(mut self, arg: impl Into<Secret>) -> Self {
+        self.args.push(arg.into());
+        self
+    }
+
+    /// Sets a variable, in place of an earlier one of that name.
+    #[must_use]
+    pub fn with_env(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
+        let name = name.into();
+        self.env.retain(|(known, _)| !same_variable(known, &name));
+        self.env.push((name, value.into()));
+        self
+    }
+
+    /// Sets the working directory.
+    #[must_use]
+    pub fn with_cwd(mut self, cwd: impl Into<Secret>) -> Self {
+        self.cwd = Some(cwd.into());
+        self
+    }
+
+    /// The program as given.
+    pub fn program(&self) -> &Secret {
+        &self.program
+    }
+
+    /// The program without its directory, which is all that messages show of a command.
+    pub fn program_name(&self) -> &str {
+        self.program.expose().rsplit(['/', '\\']).next().unwrap_or_default()
+    }
+
+    /// The arguments.
+    pub fn args(&self) -> &[Secret] {
+        &self.args
+    }
+
+    /// The whole environment.
+    pub fn env(&self) -> impl Iterator<Item = (&str, &Secret)> {
+        self.env.iter().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// One variable of the environment.
+    pub fn variable(&self, name: &str) -> Option<&Secret> {
+        self.env().find(|(known, _)| same_variable(known, name)).map(|(_, value)| value)
+    }
+
+    /// The working directory, if it is not the host's own.
+    pub fn cwd(&self) -> Option<&Secret> {
+        self.cwd.as_ref()
+    }
+}
+
+fn same_variable(a: &str, b: &str) -> bool {
+    if cfg!(windows) { a.eq_ignore_ascii_case(b) } else { a == b }
+}
+
+/// Where a server is, with no placeholder left.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Endpoint {
+    kind: TransportKind,
+    command: Option<Command>,
+    url: Option<Secret>,
+    ca_file: Option<Secret>,
+}
+
+impl Endpoint {
+    /// An endpoint that has neither command nor URL yet.
+    pub fn new(kind: TransportKind) -> Self {
+        Self { kind, command: None, url: None, ca_file: None }
+    }
+
+    /// A child process.
+    pub fn stdio(command: Command) -> Self {
+        Self::new(TransportKind::Stdio).with_command(command)
+    }
+
+    /// A Streamable HTTP server.
+    pub fn http(url: impl Into<Secret>) -> Self {
+        Self::new(TransportKind::StreamableHttp).with_url(url)
+    }
+
+    /// The same place, reached another way.
+    #[must_use]
+    pub fn with_kind(self, kind: TransportKind) -> Self {
+        Self { kind, ..self }
+    }
+
+    /// Sets the command.
+    #[must_use]
+    pub fn with_command(self, command: Command) -> Self {
+        Self { command: Some(command), ..self }
+    }
+
+    /// Sets the URL.
+    #[must_use]
+    pub fn with_url(self, url: impl Into<Secret>) -> Self {
+        Self { url: Some(url.into()), ..self }
+    }
+
+    /// Trusts the authorities in this PEM file, beside the system's.
+    #[must_use]
+    pub fn with_ca_file(self, path: impl Into<PathBuf>) -> Self {
+        Self { ca_file: Some(path.into().to_string_lossy().as_ref().into()), ..self }
+    }
+
+    /// How the server is reached.
+    pub fn kind(&self) -> &TransportKind {
+        &self.kind
+    }
+
+    /// The command, for a child process.
+    pub fn command(&self) -> Option<&Command> {
+        self.command.as_ref()
+    }
+
+    /// The URL, for a remote server.
+    pub fn url(&self) -> Option<&Secret> {
+        self.url.as_ref()
+    }
+
+    /// The PEM file of extra authorities to trust.
+    pub fn ca_file(&self) -> Option<&Path> {
+        self.ca_file.as_ref().map(|path| Path::new(path.expose()))
+    }
+}
