@@ -1,1 +1,17 @@
-//! Placeholder expansion for configuration values: parse once, render often.
+#![doc = include_str!("../README.md")]
+
+mod bind;
+mod error;
+mod expand;
+mod forms;
+mod key;
+mod scan;
+mod syntax;
+mod template;
+
+pub use bind::Binding;
+pub use error::{Error, ErrorKind, Missing};
+pub use expand::{escape, expand};
+pub use key::{Key, Source};
+pub use syntax::{Form, Syntax};
+pub use template::Template;
