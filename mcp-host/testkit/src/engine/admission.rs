@@ -38,10 +38,18 @@ fn violation(status: u16, code: i64, message: &str) -> Refusal {
     Refusal { is_violation: true, ..refusal(status, code, message) }
 }
 
-pub(super) fn claims_modern(received: &Received) -> bool {
+fn has_modern_meta(received: &Received) -> bool {
     !meta(received, "protocolVersion").is_null()
+}
+
+pub(super) fn claims_modern(received: &Received) -> bool {
+    has_modern_meta(received)
         || received.method() == Some("server/discover")
         || received.header("mcp-protocol-version").is_some_and(|revision| revision >= MODERN)
+}
+
+pub(super) fn is_local(origin: &str) -> bool {
+    matches!(origin.split(':').nth(1), Some("//localhost" | "//127.0.0.1"))
 }
 
 pub(super) fn meta<'a>(received: &'a Received, key: &str) -> &'a Value {
@@ -76,18 +84,20 @@ impl Engine {
             let script = self.script();
             (script.has_modern(), script.preferred_legacy().is_some())
         };
-        match received.method() {
-            Some("initialize") if has_legacy => self.initialize(received).map(Era::Legacy),
-            Some("initialize") => Err(self.unsupported(&received.params()["protocolVersion"])),
-            _ if !has_legacy || (has_modern && claims_modern(received)) => {
-                self.check_modern(received).map(|()| Era::Modern)
-            }
-            // On one channel a notification does not show its era.
-            _ if self.transport != Transport::Streamable && !received.is_request() => {
-                self.legacy_session(received).map(Era::Legacy)
-            }
-            _ => self.check_legacy(received).map(Era::Legacy),
+        if received.method() == Some("initialize") && !has_modern_meta(received) {
+            return match has_legacy {
+                true => self.initialize(received).map(Era::Legacy),
+                false => Err(self.unsupported(&received.params()["protocolVersion"])),
+            };
         }
+        if !has_legacy || (has_modern && claims_modern(received)) {
+            return self.check_modern(received).map(|()| Era::Modern);
+        }
+        // On one channel a notification does not show its era.
+        if self.transport != Transport::Streamable && !received.is_request() {
+            return self.legacy_session(received).map(Era::Legacy);
+        }
+        self.check_legacy(received).map(Era::Legacy)
     }
 
     fn check_envelope(&self, received: &Received) -> Result<(), Refusal> {

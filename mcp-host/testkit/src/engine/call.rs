@@ -117,7 +117,7 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn client_capabilities(&self) -> Value {
+    fn client_capabilities(&self) -> Value {
         match &self.era {
             Era::Modern => meta(self.received, "clientCapabilities").clone(),
             Era::Legacy(session) => lock(&session.state).capabilities.clone(),
@@ -125,7 +125,8 @@ impl Call<'_> {
     }
 
     /// Fails unless the client declared the capability that a server's request needs.
-    pub(super) fn require(&self, method: &str) -> Result<(), Stop> {
+    pub(super) fn require(&self, question: &Value) -> Result<(), Stop> {
+        let method = question["method"].as_str().unwrap_or_default();
         let capability = method.split('/').next().unwrap_or_default();
         if self.client_capabilities()[capability].is_object() {
             return Ok(());

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 
-use super::call::{Answer, Call, error, reserved, text};
+use super::call::{Answer, Call, Stop, error, reserved, text};
 use super::sessions::{State, Subscription};
-use super::tools;
+use super::{conformance, tools};
 use crate::{Event, lock};
 
 /// A PNG of one pixel, in base64.
@@ -20,6 +20,10 @@ pub(super) async fn dispatch(call: &Call<'_>) -> Answer {
     };
     if capability.is_some_and(|capability| capabilities.get(capability).is_none()) {
         return Err(error(-32601, "Method not found"));
+    }
+    let for_the_suite = call.engine.script().conformance;
+    if for_the_suite && let Some(answer) = conformance::dispatch(call).await {
+        return answer;
     }
     match (call.method(), call.era.session()) {
         ("server/discover", None) => Ok(json!({
@@ -110,20 +114,25 @@ fn templates() -> Vec<Value> {
 
 fn read(call: &Call<'_>) -> Answer {
     let uri = call.param("uri");
-    let (kind, key, content) = match (uri, uri.strip_prefix("test://items/")) {
-        ("test://text", _) => ("text/plain", "text", "Hello from the testkit".into()),
-        ("test://image", _) => ("image/png", "blob", PIXEL.into()),
-        ("test://headers", _) => ("application/json", "text", tools::headers(call).to_string()),
-        (_, Some(id)) => ("text/plain", "text", format!("Item {id}")),
-        _ => return Err(not_found(call)),
-    };
-    Ok(json!({"contents": [{"uri": uri, "mimeType": kind, key: content}]}))
+    match (uri, uri.strip_prefix("test://items/")) {
+        ("test://text", _) => contents(call, "text/plain", "text", "Hello from the testkit"),
+        ("test://image", _) => contents(call, "image/png", "blob", PIXEL),
+        ("test://headers", _) => {
+            contents(call, "application/json", "text", &tools::headers(call).to_string())
+        }
+        (_, Some(id)) => contents(call, "text/plain", "text", &format!("Item {id}")),
+        _ => Err(not_found(call)),
+    }
 }
 
-pub(super) fn not_found(call: &Call<'_>) -> super::call::Stop {
+pub(super) fn contents(call: &Call<'_>, media_type: &str, key: &str, content: &str) -> Answer {
+    Ok(json!({"contents": [{"uri": call.param("uri"), "mimeType": media_type, key: content}]}))
+}
+
+pub(super) fn not_found(call: &Call<'_>) -> Stop {
     let code = if call.is_modern() { -32602 } else { -32002 };
     let data = json!({"uri": call.param("uri")});
-    super::call::Stop::Error(json!({"code": code, "message": "Resource not found", "data": data}))
+    Stop::Error(json!({"code": code, "message": "Resource not found", "data": data}))
 }
 
 fn prompts() -> Vec<Value> {

@@ -2,6 +2,7 @@
 
 mod admission;
 mod call;
+mod conformance;
 mod faults;
 mod methods;
 mod sessions;
@@ -207,6 +208,9 @@ impl Engine {
 
     /// What a faultless server does.
     async fn answer(&self, received: &Received, sink: &Sink) {
+        if received.header("origin").is_some_and(|origin| !admission::is_local(origin)) {
+            return sink.status(403);
+        }
         match received.http_method.as_deref() {
             None | Some("POST") => {}
             Some("GET") => return self.open_stream(received, sink).await,

@@ -86,11 +86,7 @@ pub(super) async fn call(call: &Call<'_>) -> Answer {
     match name {
         "add" => return add(call),
         "large" => return Ok(said("x".repeat(number("bytes", 1 << 20) as usize))),
-        "image" => {
-            return Ok(
-                json!({"content": [{"type": "image", "data": PIXEL, "mimeType": "image/png"}]}),
-            );
-        }
+        "image" => return Ok(json!({"content": [image()]})),
         "raw" => return Err(Stop::Raw(string("json", "{}").into())),
         "fail" => return fail(call, string("message", "the tool failed")),
         "crash" => return crash(call, number("code", 1) as i32),
@@ -166,6 +162,14 @@ fn change_tools(call: &Call<'_>) {
     call.engine.broadcast("notifications/tools/list_changed", Value::Null);
 }
 
+pub(super) fn image() -> Value {
+    json!({"type": "image", "data": PIXEL, "mimeType": "image/png"})
+}
+
+pub(super) fn list_roots() -> Value {
+    json!({"method": "roots/list", "params": {}})
+}
+
 pub(super) fn elicitation(message: &str, schema: &Value) -> Value {
     let params = json!({"message": message, "requestedSchema": schema});
     json!({"method": "elicitation/create", "params": params})
@@ -189,7 +193,7 @@ fn question(call: &Call<'_>) -> Value {
             elicitation(string("message", "Who are you?"), given("schema").unwrap_or(&form))
         }
         "sample" => sampling(string("prompt", "Say hello")),
-        "roots" => json!({"method": "roots/list", "params": {}}),
+        "roots" => list_roots(),
         _ => {
             json!({"method": string("method", "ping"), "params": given("params").unwrap_or(&json!({}))})
         }
@@ -200,7 +204,7 @@ fn question(call: &Call<'_>) -> Value {
 async fn ask(call: &Call<'_>, rounds: u64) -> Answer {
     let question = question(call);
     if call.param("name") != "ask" {
-        call.require(question["method"].as_str().unwrap_or_default())?;
+        call.require(&question)?;
     }
     let resumed = call.param("requestState").strip_prefix("round ");
     let mut answer = Value::Null;
