@@ -1,0 +1,38 @@
+//! Checks against what other people wrote. To add one, write a module and give it a row here.
+
+mod configs;
+mod conformance;
+mod ignored_tests;
+mod lint;
+mod sandbox;
+mod sdk_clients;
+mod servers;
+
+use crate::steps::Step;
+
+pub(crate) const CHECKS: &[Step] = &[
+    Step { name: "servers", about: "list and call tools on real servers", run: servers::check },
+    Step { name: "configs", about: "read real config files of other hosts", run: configs::check },
+    Step {
+        name: "conformance-client",
+        about: "the official suite, on the library",
+        run: conformance::client,
+    },
+    Step {
+        name: "conformance-server",
+        about: "the official suite, on the gateway",
+        run: conformance::server,
+    },
+    Step {
+        name: "sdk-clients",
+        about: "the official clients, through the gateway",
+        run: sdk_clients::check,
+    },
+    Step {
+        name: "oauth-peer",
+        about: "log in to the Python SDK's authorization server",
+        run: ignored_tests::oauth_peer,
+    },
+    Step { name: "replicas", about: "two gateways behind nginx", run: ignored_tests::replicas },
+    Step { name: "lint", about: "lint and type-check our Python and TypeScript", run: lint::check },
+];
