@@ -19,7 +19,8 @@ pub(crate) const MCPORTER: Peer = npm(&["mcporter@0.12.3"]);
 pub(crate) const TYPESCRIPT_SDK: Peer = npm(&[TYPESCRIPT_SDK_PACKAGE]);
 pub(crate) const TYPESCRIPT_LINTERS: Peer =
     npm(&["typescript@7.1.2", "oxlint@1.99.0", "@types/node@24.19.3", TYPESCRIPT_SDK_PACKAGE]);
-pub(crate) const PYTHON_SDK_1: Peer = pip(&["mcp==1.12.4"]);
+/// It imports a private name that later versions of pydantic lack.
+pub(crate) const PYTHON_SDK_1: Peer = pip(&["mcp==1.12.4", "pydantic==2.11.7"]);
 pub(crate) const PYTHON_SDK_2: Peer = pip(&["mcp==2.4.1"]);
 pub(crate) const FASTMCP: Peer = pip(&["fastmcp==4.2.10"]);
 pub(crate) const PYTHON_LINTERS: Peer = pip(&["ruff==0.17.8", "mypy==2.5.0"]);

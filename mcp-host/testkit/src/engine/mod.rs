@@ -169,8 +169,9 @@ impl Engine {
     pub(crate) fn receive(self: &Arc<Self>, received: Received, sink: Sink) {
         self.record(Event::Received(received.clone()));
         let actions = self.actions_for(Some(&received));
-        let session = self.session_of(&received);
-        let cancellation = session.as_ref().and_then(|session| session.begin(&received));
+        let by_notice = received.is_request() && !self.is_cancelled_by_closing(&received);
+        let session = self.session_of(&received).filter(|_| by_notice);
+        let cancellation = session.as_ref().map(|session| session.begin(&received));
         let engine = self.clone();
         tokio::spawn(async move {
             let cancelled = async {
@@ -191,11 +192,15 @@ impl Engine {
         });
     }
 
+    fn is_cancelled_by_closing(&self, received: &Received) -> bool {
+        self.transport == Transport::Streamable && admission::claims_modern(received)
+    }
+
     /// Ends when the client cancels the request in the way that its revision prescribes.
     async fn cancellation(&self, received: &Received, sink: &Sink, notice: Option<&Notify>) {
         match notice {
             Some(notice) => notice.notified().await,
-            None if admission::claims_modern(received) => sink.0.closed().await,
+            None if self.is_cancelled_by_closing(received) => sink.0.closed().await,
             None => std::future::pending().await,
         }
     }

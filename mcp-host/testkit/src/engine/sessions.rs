@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::sync::{Notify, oneshot};
 
 use super::call::reserved;
-use super::{Engine, Out, Sink, Transport, admission, notification};
+use super::{Engine, Out, Sink, Transport, notification};
 use crate::{Event, Received, lock};
 
 /// The key of the one session of a child, or of a server that gives out no ids.
@@ -55,17 +55,12 @@ impl Session {
     }
 
     /// Returns the signal that `notifications/cancelled` gives for this request.
-    pub(super) fn begin(&self, received: &Received) -> Option<Arc<Notify>> {
-        let by_closing = received.http_method.is_some() && admission::claims_modern(received);
-        (received.is_request() && !by_closing).then(|| {
-            lock(&self.state).in_progress.entry(received.id().to_string()).or_default().clone()
-        })
+    pub(super) fn begin(&self, request: &Received) -> Arc<Notify> {
+        lock(&self.state).in_progress.entry(request.id().to_string()).or_default().clone()
     }
 
-    pub(super) fn end(&self, received: &Received) {
-        if received.is_request() {
-            lock(&self.state).in_progress.remove(&received.id().to_string());
-        }
+    pub(super) fn end(&self, request: &Received) {
+        lock(&self.state).in_progress.remove(&request.id().to_string());
     }
 
     /// Acts on a notification or a response.
