@@ -1,0 +1,136 @@
+use std::fmt;
+use std::time::{Duration, SystemTime};
+
+use mcp_host_core::{AuthError, Secret};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::client::Client;
+use crate::scopes::Scopes;
+
+const FORMAT: u64 = 1;
+
+/// One agent's tokens for one server, with the issuer and client that they belong to.
+///
+/// A [`TokenStore`](crate::TokenStore) keeps it as the text of [`encode`](Self::encode).
+#[derive(Clone)]
+pub struct TokenRecord(pub(crate) Record);
+
+impl TokenRecord {
+    /// The record as JSON with a format version, which every later release can decode.
+    pub fn encode(&self) -> Secret {
+        let mut json = serde_json::json!(self.0);
+        json["version"] = FORMAT.into();
+        format!("{json:#}\n").into()
+    }
+
+    /// Reads what [`encode`](Self::encode) wrote. The error quotes nothing from `bytes`.
+    pub fn decode(bytes: &[u8]) -> Result<Self, AuthError> {
+        #[derive(Deserialize)]
+        struct Header {
+            version: u64,
+        }
+        let damaged = |error: serde_json::Error| {
+            AuthError::new(format!(
+                "the record is damaged at line {}, column {}, and was left as it is; restore it, \
+                 or delete it and log in again",
+                error.line(),
+                error.column()
+            ))
+        };
+        let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
+        match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.version {
+            ..=FORMAT => serde_json::from_slice(bytes).map(Self).map_err(damaged),
+            newer => Err(AuthError::new(format!(
+                "the record has format {newer}, from a newer release, and was left as it is; this \
+                 release reads format {FORMAT}, so upgrade it"
+            ))),
+        }
+    }
+}
+
+impl fmt::Debug for TokenRecord {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("TokenRecord").finish_non_exhaustive()
+    }
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    pub(crate) authority: Authority,
+    pub(crate) client: Client,
+    /// What was asked for when the tokens were obtained.
+    pub(crate) scopes: Scopes,
+    /// What the server has demanded in refusals. Every later login asks for these too.
+    pub(crate) demanded_scopes: Scopes,
+    pub(crate) tokens: Tokens,
+}
+
+/// Who issues the tokens, and for what. Issuer and resource are compared and sent as written.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Authority {
+    pub(crate) issuer: String,
+    pub(crate) resource: String,
+    pub(crate) token_endpoint: String,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Tokens {
+    pub(crate) access: Stored,
+    pub(crate) refresh: Option<Stored>,
+    pub(crate) expiry: Option<Expiry>,
+}
+
+impl Tokens {
+    pub(crate) fn are_due(&self) -> bool {
+        self.expiry.is_some_and(|expiry| unix_ms() >= expiry.renew_at_ms)
+    }
+
+    pub(crate) fn have_expired(&self) -> bool {
+        self.expiry.is_some_and(|expiry| unix_ms() >= expiry.expires_at_ms)
+    }
+
+    /// Whether these are worth trying in place of `rejected`.
+    pub(crate) fn supersede(&self, rejected: Option<&Secret>) -> bool {
+        Some(&self.access.0) != rejected && !self.have_expired()
+    }
+}
+
+/// Wall-clock times, which mean the same to every process and go on during a suspend.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Expiry {
+    renew_at_ms: u64,
+    expires_at_ms: u64,
+}
+
+impl Expiry {
+    /// Renewal comes a little early, so that a token does not expire on its way to the server.
+    pub(crate) fn after(lifetime: Duration) -> Self {
+        let margin = (lifetime / 10).min(Duration::from_secs(60));
+        let expires_at_ms = unix_ms().saturating_add(millis(lifetime));
+        Self { renew_at_ms: expires_at_ms - millis(margin), expires_at_ms }
+    }
+}
+
+fn unix_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().map_or(0, millis)
+}
+
+fn millis(duration: Duration) -> u64 {
+    duration.as_millis().try_into().unwrap_or(u64::MAX)
+}
+
+/// A secret that may be written to the token store.
+#[derive(Clone, PartialEq)]
+pub(crate) struct Stored(pub(crate) Secret);
+
+impl Serialize for Stored {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.0.expose())
+    }
+}
+
+impl<'de> Deserialize<'de> for Stored {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        String::deserialize(deserializer).map(|text| Self(text.into()))
+    }
+}
