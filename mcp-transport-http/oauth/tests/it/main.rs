@@ -1,0 +1,12 @@
+//! The authorizer, against authorization servers on loopback.
+
+mod discovery;
+mod login;
+mod mock;
+mod processes;
+mod python;
+mod refresh;
+mod scopes;
+mod secrets;
+mod store;
+mod user;
