@@ -1,1 +1,15 @@
-//! MCP over Streamable HTTP and HTTP+SSE, with headers given per request.
+#![doc = include_str!("../README.md")]
+
+mod body;
+mod client;
+mod connector;
+mod decoder;
+mod events;
+mod failure;
+mod proxy;
+mod refusal;
+mod sse;
+mod streamable;
+mod tls;
+
+pub use connector::HttpConnector;

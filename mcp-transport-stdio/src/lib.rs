@@ -1,1 +1,23 @@
-//! Runs an MCP server as a child process, and leaves no orphans.
+#![doc = include_str!("../README.md")]
+
+mod child;
+mod failure;
+mod lines;
+mod lookup;
+mod outbox;
+#[cfg_attr(unix, path = "platform/unix.rs")]
+#[cfg_attr(windows, path = "platform/windows.rs")]
+mod platform;
+mod supervisor;
+mod tail;
+mod transport;
+
+pub use child::{ChildInput, ChildOutput, ChildProcess};
+pub use transport::StdioConnector;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// Cleanup must go on even after a panic elsewhere.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,104 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+use mcp_host_core::{
+    BoxFuture, Cause, ConnectOptions, Connector, Delivery, Endpoint, Transport, TransportError,
+    TransportKind,
+};
+use url::Url;
+
+use crate::body::next_chunk;
+use crate::client::Clients;
+use crate::failure::unusable;
+use crate::sse::SseTransport;
+use crate::streamable::StreamableTransport;
+
+/// Opens Streamable HTTP and HTTP+SSE transports.
+///
+/// It builds nothing until it is first used. Its clones and transports share one pool of
+/// connections for each `ca_file`.
+#[derive(Clone, Default)]
+pub struct HttpConnector {
+    clients: Arc<Clients>,
+}
+
+impl HttpConnector {
+    /// A connector with no connection yet.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Makes one plain request, under the transports' rules for proxies, certificates and redirects.
+    ///
+    /// Every status is `Ok`, and a body of more than `max_bytes` is an error. It sets no deadline.
+    pub async fn exchange(
+        &self,
+        request: http::Request<Vec<u8>>,
+        ca_file: Option<&Path>,
+        max_bytes: usize,
+    ) -> Result<http::Response<Vec<u8>>, TransportError> {
+        let (head, body) = request.into_parts();
+        let url = parse_url(&head.uri.to_string())?;
+        let body = (!body.is_empty() || !head.method.is_safe()).then_some(body);
+        let client = self.clients.trusting(ca_file)?;
+        let mut response = client.request(head.method, &url, head.headers, body).await?;
+
+        let mut whole = http::Response::new(Vec::new());
+        *whole.status_mut() = response.status();
+        *whole.version_mut() = response.version();
+        *whole.headers_mut() = std::mem::take(response.headers_mut());
+        while let Some(chunk) = next_chunk(&mut response).await? {
+            if chunk.len() > max_bytes - whole.body().len() {
+                let message = format!("the reply is larger than the limit of {max_bytes} bytes");
+                let error = TransportError::new(Delivery::Unknown, Cause::Protocol, message);
+                return Err(error.with_status(whole.status()));
+            }
+            whole.body_mut().extend_from_slice(&chunk);
+        }
+        Ok(whole)
+    }
+}
+
+impl Connector for HttpConnector {
+    fn connect<'a>(
+        &'a self,
+        endpoint: &'a Endpoint,
+        options: ConnectOptions,
+    ) -> BoxFuture<'a, Result<Box<dyn Transport>, TransportError>> {
+        Box::pin(async move {
+            let url = endpoint.url().ok_or_else(|| unusable("the endpoint has no URL"))?;
+            let url = parse_url(url.expose())?;
+            let client = self.clients.trusting(endpoint.ca_file())?;
+            let transport: Box<dyn Transport> = match endpoint.kind() {
+                TransportKind::StreamableHttp => {
+                    Box::new(StreamableTransport::new(client, url, options))
+                }
+                TransportKind::Sse => Box::new(SseTransport::open(client, url, options).await?),
+                other => return Err(unusable(format!("`{other}` is not an HTTP transport"))),
+            };
+            Ok(transport)
+        })
+    }
+}
+
+impl fmt::Debug for HttpConnector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HttpConnector").finish_non_exhaustive()
+    }
+}
+
+fn parse_url(text: &str) -> Result<Url, TransportError> {
+    // The parser would drop line breaks in silence.
+    if text.contains(char::is_control) {
+        return Err(unusable("the URL holds a control character"));
+    }
+    let url = Url::parse(text).map_err(|why| unusable(format!("the URL is not valid: {why}")))?;
+    if !matches!(url.scheme(), "http" | "https") {
+        return Err(unusable("the URL must start with http:// or https://"));
+    }
+    if !url.username().is_empty() || url.password().is_some() {
+        return Err(unusable("the URL holds a user or password; use an Authorization header"));
+    }
+    Ok(url)
+}

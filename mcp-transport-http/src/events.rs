@@ -1,0 +1,95 @@
+//! A reply's event stream, read as messages.
+
+use std::collections::VecDeque;
+
+use mcp_host_core::{ConnectOptions, Message, Output, TransportError};
+use reqwest::Response;
+
+use crate::body::next_chunk;
+use crate::decoder::{Cursor, Decoder, Name};
+
+pub(crate) enum Event {
+    Message(Message),
+    /// Where HTTP+SSE wants its messages posted.
+    Endpoint(String),
+}
+
+pub(crate) struct Events {
+    /// `None` once the body has ended.
+    response: Option<Response>,
+    decoder: Decoder,
+    ready: VecDeque<Result<Event, TransportError>>,
+}
+
+impl Events {
+    pub(crate) fn new(response: Response, cursor: Cursor, options: &ConnectOptions) -> Self {
+        let decoder = Decoder::new(options.limits().meter(), cursor);
+        Self { response: Some(response), decoder, ready: VecDeque::new() }
+    }
+
+    /// Takes in the next bytes of the body.
+    pub(crate) fn feed(&mut self, chunk: &[u8], options: &ConnectOptions) {
+        let Self { decoder, ready, .. } = self;
+        if let Err(error) = decoder.feed(chunk, |name, data| interpret(name, data, ready, options))
+        {
+            self.ready.push_back(Err(error));
+            self.response = None;
+        }
+    }
+
+    /// The next event, or `None` at the end. Safe to drop.
+    pub(crate) async fn next(
+        &mut self,
+        options: &ConnectOptions,
+    ) -> Result<Option<Event>, TransportError> {
+        while self.ready.is_empty()
+            && let Some(response) = &mut self.response
+        {
+            if let Some(chunk) = next_chunk(response).await? {
+                self.feed(&chunk, options);
+                continue;
+            }
+            self.response = None;
+            // JSON that parses is whole, with or without the blank line behind it.
+            let _ = parse_into(self.decoder.finish(), &mut self.ready);
+        }
+        self.ready.pop_front().transpose()
+    }
+
+    /// The next message, or `None` at the end. Safe to drop.
+    pub(crate) async fn next_message(
+        &mut self,
+        options: &ConnectOptions,
+    ) -> Result<Option<Message>, TransportError> {
+        loop {
+            match self.next(options).await? {
+                Some(Event::Message(message)) => return Ok(Some(message)),
+                Some(Event::Endpoint(_)) => {}
+                None => return Ok(None),
+            }
+        }
+    }
+
+    pub(crate) fn cursor(&self) -> &Cursor {
+        &self.decoder.cursor
+    }
+
+    /// Gives up what is left of the body.
+    pub(crate) fn take_response(&mut self) -> Option<Response> {
+        self.response.take()
+    }
+}
+
+type Ready = VecDeque<Result<Event, TransportError>>;
+
+fn interpret(name: Name, data: &[u8], ready: &mut Ready, options: &ConnectOptions) {
+    if name == Name::Endpoint {
+        ready.push_back(Ok(Event::Endpoint(String::from_utf8_lossy(data).into_owned())));
+    } else if parse_into(data, ready).is_err() && name == Name::Message {
+        options.report(Output::Stray, &String::from_utf8_lossy(data));
+    }
+}
+
+fn parse_into(data: &[u8], ready: &mut Ready) -> Result<(), mcp_host_core::ParseError> {
+    Message::parse_each(data, |message| ready.push_back(Ok(Event::Message(message))))
+}

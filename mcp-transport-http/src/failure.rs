@@ -1,0 +1,74 @@
+//! Failures below HTTP, in words that hold no URL.
+
+use std::error::Error;
+use std::io;
+
+use mcp_host_core::{Cause, Delivery, TransportError};
+
+use crate::tls;
+
+/// A setting that nothing can be sent with.
+pub(crate) fn unusable(message: impl Into<String>) -> TransportError {
+    TransportError::new(Delivery::NotSent, Cause::Io, message)
+}
+
+pub(crate) fn closed(delivery: Delivery) -> TransportError {
+    TransportError::new(delivery, Cause::Closed, "the connection was closed")
+}
+
+/// A request that got no status. Only one that never had a connection is known not to be sent.
+pub(crate) fn of_request(error: reqwest::Error) -> TransportError {
+    if error.is_builder() {
+        return explained(Delivery::NotSent, "cannot build the request", error);
+    }
+    if !error.is_connect() {
+        return explained(Delivery::Unknown, "the connection broke before a reply came", error);
+    }
+    let message = match find::<rustls::Error>(&error) {
+        Some(handshake) => tls::explain(handshake),
+        None if error.is_dns() => "cannot connect: the host name could not be resolved",
+        None => "cannot connect",
+    };
+    explained(Delivery::NotSent, message, error)
+}
+
+pub(crate) fn of_body(error: reqwest::Error) -> TransportError {
+    explained(Delivery::Unknown, "the connection broke during the reply", error)
+}
+
+/// The system's own words join the message. Those of a library may quote the peer, and are detail.
+fn explained(delivery: Delivery, message: &str, error: reqwest::Error) -> TransportError {
+    let error = error.without_url();
+    if let Some(os) = chain(&error).filter_map(as_os_error).next() {
+        return TransportError::new(delivery, cause_of(os), format!("{message}: {os}"));
+    }
+    let root = chain(&error).last().map(ToString::to_string).unwrap_or_default();
+    TransportError::new(delivery, Cause::Io, message).with_detail(root)
+}
+
+fn as_os_error<'a>(error: &'a (dyn Error + 'static)) -> Option<&'a io::Error> {
+    error.downcast_ref::<io::Error>().filter(|error| error.raw_os_error().is_some())
+}
+
+/// Whether the system refused for want of room.
+pub(crate) fn cause_of(error: &io::Error) -> Cause {
+    // ENFILE and EMFILE on every Unix; on Windows, too many files or sockets, and no buffers.
+    const OUT_OF_DESCRIPTORS: &[i32] = if cfg!(windows) { &[4, 10024, 10055] } else { &[23, 24] };
+    let no_room = error.kind() == io::ErrorKind::OutOfMemory
+        || error.raw_os_error().is_some_and(|code| OUT_OF_DESCRIPTORS.contains(&code));
+    if no_room { Cause::Overloaded } else { Cause::Io }
+}
+
+fn find<T: Error + 'static>(error: &reqwest::Error) -> Option<&T> {
+    chain(error).find_map(|link| link.downcast_ref())
+}
+
+fn chain(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
+    std::iter::successors(Some(error as &(dyn Error + 'static)), |&link| {
+        // The `source` of an `io::Error` passes over the error that it wraps.
+        match link.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
+            Some(wrapped) => Some(wrapped as &(dyn Error + 'static)),
+            None => link.source(),
+        }
+    })
+}
