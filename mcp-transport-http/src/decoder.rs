@@ -142,3 +142,51 @@ impl Decoder {
         self.data.shrink_to(KEPT_BYTES);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use mcp_host_core::ReceiveLimits;
+
+    use super::*;
+
+    fn decode(
+        text: &str,
+        chunk_bytes: usize,
+    ) -> Result<(Vec<(Name, String)>, Cursor), TransportError> {
+        let mut decoder = Decoder::new(ReceiveLimits::new(32, 32).meter(), Cursor::default());
+        let mut events = Vec::new();
+        for chunk in text.as_bytes().chunks(chunk_bytes) {
+            decoder.feed(chunk, |name, data| {
+                events.push((name, String::from_utf8_lossy(data).into()))
+            })?;
+        }
+        Ok((events, decoder.cursor))
+    }
+
+    #[test]
+    fn events_depend_on_neither_line_ends_nor_chunks() {
+        let text = "\u{feff}event: endpoint\ndata: /é\n\n: note\nodd: 1\nid: 7\nretry: 40\ndata:a\ndata\n\
+                    data: b\n\nretry: soon\ndata:\n\nevent: ping\ndata: c\n\nid: 8\ndata: cut off\n";
+        let expected = [(Name::Endpoint, "/é"), (Name::Message, "a\n\nb"), (Name::Other, "c")];
+        for text in ["\n", "\r\n", "\r"].map(|end| text.replace('\n', end)) {
+            for chunk_bytes in 1..=text.len() {
+                let (events, cursor) = decode(&text, chunk_bytes).unwrap();
+                assert_eq!(events, expected.map(|(name, data)| (name, data.to_owned())));
+                assert_eq!(cursor.last_id.unwrap(), "7");
+                assert_eq!(cursor.retry, Some(Duration::from_millis(40)));
+            }
+        }
+    }
+
+    #[test]
+    fn the_limit_holds_for_each_event_and_not_for_the_stream() {
+        for chunk_bytes in [1, 7, 4096] {
+            for harmless in [": keep-alive\n", "data: 0123456789\n\n"] {
+                assert!(decode(&harmless.repeat(100), chunk_bytes).is_ok());
+            }
+            for endless in ["x", "data: 0123456789\n", "data\n"] {
+                assert!(decode(&endless.repeat(100), chunk_bytes).is_err());
+            }
+        }
+    }
+}

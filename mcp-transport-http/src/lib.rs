@@ -6,6 +6,7 @@ mod connector;
 mod decoder;
 mod events;
 mod failure;
+mod gate;
 mod proxy;
 mod refusal;
 mod sse;

@@ -1,6 +1,8 @@
 //! HTTP+SSE: one GET stream carries all that the server says, and messages are posted beside it.
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::task::Poll;
 
 use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future, stream};
 use http::HeaderMap;
@@ -14,6 +16,7 @@ use url::Url;
 use crate::client::Client;
 use crate::decoder::Cursor;
 use crate::events::{Event, Events};
+use crate::gate::Gate;
 use crate::refusal::Refusal;
 use crate::{body, failure};
 
@@ -28,6 +31,7 @@ struct Channel {
     post_url: Url,
     options: ConnectOptions,
     router: Router,
+    gate: Gate,
 }
 
 impl SseTransport {
@@ -45,13 +49,14 @@ impl SseTransport {
                 }
             })?;
         let options = options.with_headers(HeaderMap::new());
-        let channel = Arc::new(Channel { client, post_url, options, router });
+        let channel = Arc::new(Channel { client, post_url, options, router, gate: Gate::new() });
         let reader = tokio::spawn(Arc::clone(&channel).read(events)).abort_handle();
         Ok(Self { channel, reader })
     }
 
     fn shut(&self) {
         self.channel.router.close(failure::closed(Delivery::Unknown));
+        self.channel.gate.close();
         self.reader.abort();
     }
 }
@@ -97,23 +102,22 @@ impl Channel {
     fn exchange(self: Arc<Self>, message: Outgoing) -> Result<Replies, TransportError> {
         let Some(id) = message.request_id() else {
             self.router.closed().map_or(Ok(()), Err)?;
-            let failure =
-                self.post(message).into_stream().filter_map(|end| future::ready(end.err()));
-            return Ok(Box::pin(failure.map(Err)));
+            let posting = async move { self.gate.while_open(pin!(self.post(message))).await };
+            return Ok(Box::pin(posting.into_stream().try_filter_map(|()| future::ok(None))));
         };
         let mut replies = self.router.expect(id)?;
         // Some servers hold the POST until they have answered, so both are read together.
         let router = self.router.clone();
-        let mut post = Box::pin(self.post(message).fuse());
+        let mut post = Box::pin(async move { self.post(message).await }.fuse());
         Ok(Box::pin(stream::poll_fn(move |cx| {
-            if let std::task::Poll::Ready(Err(error)) = post.poll_unpin(cx) {
+            if let Poll::Ready(Err(error)) = post.poll_unpin(cx) {
                 router.fail(id, error);
             }
             replies.poll_next_unpin(cx)
         })))
     }
 
-    async fn post(self: Arc<Self>, message: Outgoing) -> Result<(), TransportError> {
+    async fn post(&self, message: Outgoing) -> Result<(), TransportError> {
         let id = message.request_id();
         let (json, headers) = message.into_parts();
         let mut response = self.client.post_message(&self.post_url, headers, json).await?;

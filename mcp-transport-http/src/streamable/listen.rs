@@ -27,7 +27,7 @@ pub(super) fn messages(session: Arc<Session>, headers: HeaderMap) -> Replies {
     let messages = stream::unfold(Some(listener), |listener| async move {
         let mut listener = listener?;
         let session = Arc::clone(&listener.session);
-        let item = session.while_open(pin!(listener.next())).await.transpose()?;
+        let item = session.gate.while_open(pin!(listener.next())).await.transpose()?;
         let more = item.is_ok().then_some(listener);
         Some((item, more))
     });
@@ -61,7 +61,7 @@ impl Listener {
 
 impl Drop for Listener {
     fn drop(&mut self) {
-        let is_closed = self.session.open.is_closed();
+        let is_closed = self.session.gate.is_closed();
         self.responses.close(if is_closed {
             failure::closed(Delivery::Unknown)
         } else {

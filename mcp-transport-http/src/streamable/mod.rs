@@ -15,12 +15,11 @@ use mcp_host_core::{
     TransportError,
 };
 use reqwest::Response;
-use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::client::Client;
 use crate::decoder::Cursor;
-use crate::failure;
+use crate::gate::Gate;
 use crate::refusal::Refusal;
 
 const DELETE_TIME: Duration = Duration::from_secs(4);
@@ -35,8 +34,7 @@ struct Session {
     id: OnceLock<HeaderValue>,
     /// The server has forgotten the session, or has been asked to.
     ended: AtomicBool,
-    /// Has no permits. Closing it wakes every exchange.
-    open: Semaphore,
+    gate: Gate,
     listening: Mutex<Listening>,
 }
 
@@ -55,7 +53,7 @@ impl StreamableTransport {
             options: options.with_headers(HeaderMap::new()),
             id: OnceLock::new(),
             ended: AtomicBool::new(false),
-            open: Semaphore::new(0),
+            gate: Gate::new(),
             listening: Mutex::default(),
         }))
     }
@@ -72,7 +70,7 @@ impl Transport for StreamableTransport {
 
     fn close(&self, headers: HeaderMap) -> BoxFuture<'_, Result<(), TransportError>> {
         Box::pin(async move {
-            self.0.open.close();
+            self.0.gate.close();
             tokio::time::timeout(DELETE_TIME, self.0.delete(headers)).await.unwrap_or_else(|_| {
                 let message = "the server did not confirm the end of the session in time";
                 Err(TransportError::new(Delivery::Unknown, Cause::Io, message))
@@ -83,7 +81,7 @@ impl Transport for StreamableTransport {
 
 impl Drop for StreamableTransport {
     fn drop(&mut self) {
-        self.0.open.close();
+        self.0.gate.close();
     }
 }
 
@@ -102,21 +100,6 @@ impl Session {
         {
             id.set_sensitive(true);
             let _ = self.id.set(id);
-        }
-    }
-
-    /// Runs `step`, unless the transport closes first.
-    async fn while_open<T>(
-        &self,
-        step: impl Future<Output = Result<T, TransportError>> + Unpin,
-    ) -> Result<T, TransportError> {
-        if self.open.is_closed() {
-            return Err(failure::closed(Delivery::Unknown));
-        }
-        tokio::select! {
-            biased;
-            outcome = step => outcome,
-            _ = self.open.acquire() => Err(failure::closed(Delivery::Unknown)),
         }
     }
 

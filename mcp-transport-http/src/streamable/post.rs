@@ -39,10 +39,10 @@ pub(super) fn replies(session: Arc<Session>, message: Outgoing) -> Replies {
     Box::pin(
         stream::unfold(start, move |state| async move {
             let (session, source) = state?;
-            if matches!(source, Source::Unsent(_)) && session.open.is_closed() {
+            if matches!(source, Source::Unsent(_)) && session.gate.is_closed() {
                 return Some((Err(failure::closed(Delivery::NotSent)), None));
             }
-            let step = session.while_open(pin!(advance(&session, id, source))).await;
+            let step = session.gate.while_open(pin!(advance(&session, id, source))).await;
             Some(match step.transpose()? {
                 Ok((message, source)) => (Ok(message), source.map(|source| (session, source))),
                 Err(error) => (Err(error), None),
