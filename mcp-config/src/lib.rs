@@ -1,1 +1,55 @@
-//! Reads the MCP server configuration of every common host into one model, and resolves it.
+#![doc = include_str!("../README.md")]
+
+mod agent;
+mod agents_file;
+mod check;
+mod config;
+mod diagnostic;
+mod dialect;
+mod discovery;
+mod document;
+mod entry;
+mod env_file;
+mod explain;
+mod filter;
+mod header;
+mod input;
+mod limits;
+mod loader;
+mod origin;
+mod policy;
+mod read;
+mod resolution;
+mod resolve;
+mod resolved;
+mod schema;
+mod scope;
+mod spec;
+mod suggest;
+mod template;
+mod text;
+mod variables;
+
+pub use agent::{AgentIdentity, InvalidAgent};
+pub use agents_file::{AgentEntry, AgentsFile};
+pub use check::Report;
+pub use config::Config;
+pub use diagnostic::{ConfigError, Diagnostic, Level};
+pub use dialect::{Dialect, UnknownDialect};
+pub use env_file::EnvFile;
+pub use explain::{Explained, Explanation, Part, Provenance};
+pub use header::{ConfiguredHeader, Passthrough, Rendered};
+pub use input::Input;
+pub use limits::Limits;
+pub use loader::Loader;
+pub use mcp_host_core::{
+    Command, Endpoint, Grant, OAuthSettings, ProtocolVersion, Scrubber, Secret, TransportKind,
+};
+pub use policy::Policy;
+pub use resolution::{Resolution, State};
+pub use resolved::{OAuth, ResolvedServer};
+pub use schema::json_schema;
+pub use scope::Scope;
+pub use spec::ServerSpec;
+pub use text::decode_text;
+pub use variables::{Chain, ProcessEnvironment, Variables};

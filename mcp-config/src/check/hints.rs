@@ -1,0 +1,90 @@
+//! Values that are valid, and probably not what their author meant.
+
+use crate::diagnostic::Diagnostic;
+use crate::dialect::keys::OAuthPart;
+use crate::entry::Entry;
+use crate::resolve::secrets::{in_argument, is_credential_name, is_known_token};
+use crate::template::Text;
+use mcp_interp::{Form, Source, Syntax, Template};
+
+const FOREIGN: Syntax = Syntax::new()
+    .lenient()
+    .with(Form::Dollar)
+    .with(Form::DollarEnv)
+    .with(Form::Percent)
+    .with(Form::Braces);
+const SHORTEST_TOKEN: usize = 12;
+
+pub(super) fn of(entry: &Entry, known_variables: &[String]) -> Vec<Diagnostic> {
+    // What follows `-c` is for a shell, which has variables of its own.
+    let script = entry
+        .local
+        .args
+        .iter()
+        .skip_while(|arg| !matches!(arg.template.as_literal(), Some("-c" | "-lc" | "/c")));
+    let script: Vec<_> = script.skip(1).take(1).collect();
+    let texts = entry
+        .texts()
+        .map(|(text, _)| text)
+        .filter(|text| !script.iter().any(|it| std::ptr::eq(*it, *text)));
+    let mut hints: Vec<_> = texts.filter_map(|text| unexpanded(text, known_variables)).collect();
+    hints.extend(plain_tokens(entry).map(|text| {
+        let hint = Diagnostic::warning("this looks like a secret written in plain text");
+        text.about(
+            hint.with_help(
+                "keep it in a variable or a file, and write `${NAME}` or `${file:path}`",
+            ),
+        )
+    }));
+    hints
+}
+
+/// A hint for another program's way of writing a variable.
+fn unexpanded(text: &Text, known_variables: &[String]) -> Option<Diagnostic> {
+    let written = text.template.render(|_| Some(" ")).ok()?;
+    let foreign = Template::parse_with(&written, FOREIGN).ok()?;
+    let name = foreign.spans().find_map(|span| {
+        // Inside a word it is a password or an encoded URL. With `${` it was escaped on purpose.
+        let is_apart = !written[..span.start].ends_with(char::is_alphanumeric);
+        let form = &written[span];
+        let single = Template::parse_with(form, FOREIGN).ok()?;
+        let key = single.keys().next().filter(|key| key.source() == Source::Env)?;
+        let looks_meant = key.name().len() > 2 && !key.name().contains(char::is_lowercase);
+        (is_apart && !form.starts_with("${") && (looks_meant || form.contains("env:")))
+            .then(|| key.name().to_owned())
+    })?;
+    // Only a name that is known to be one is shown: the text might be a password after all.
+    let name = if known_variables.contains(&name) { &name } else { "NAME" };
+    let hint = Diagnostic::warning(format!(
+        "this looks like a variable, but `${name}` and its kin stay as text in this file"
+    ));
+    Some(text.about(hint.with_help(format!("for the variable's value, write `${{{name}}}`"))))
+}
+
+fn plain_tokens(entry: &Entry) -> impl Iterator<Item = &Text> {
+    let (local, remote) = (&entry.local, &entry.remote);
+    let secrets = remote.oauth.fields.iter().filter(|(field, _)| *field == OAuthPart::ClientSecret);
+    let named = (local.env.iter().map(|(name, text)| (&**name, text)))
+        .chain(remote.headers.iter().map(|header| (&*header.written, &header.value)))
+        .chain(secrets.map(|(_, text)| ("secret", text)));
+    let named = named.filter(|(name, text)| {
+        let value = text
+            .template
+            .as_literal()
+            .and_then(|value| value.rsplit(' ').next())
+            .unwrap_or_default();
+        is_known_token(value) || (is_credential_name(name) && is_opaque(value))
+    });
+    let previous = [None].into_iter().chain(local.args.iter().map(|arg| arg.template.as_literal()));
+    let unnamed = previous.zip(&local.args).chain(remote.url.iter().map(|url| (None, url))).filter(
+        |(previous, text)| {
+            text.template.as_literal().is_some_and(|arg| in_argument(*previous, arg).any(is_opaque))
+        },
+    );
+    named.map(|(_, text)| text).chain(unnamed.map(|(_, text)| text))
+}
+
+/// Whether `value` could be a token, and is neither a path nor a variable.
+fn is_opaque(value: &str) -> bool {
+    value.len() >= SHORTEST_TOKEN && !value.starts_with(['/', '~', '.', '$', '%', '{', '<'])
+}

@@ -1,0 +1,127 @@
+//! JSON, YAML and TOML, read into one tree that remembers where each value stood.
+
+mod json;
+mod node;
+mod toml;
+mod yaml;
+
+pub(crate) use node::{Member, Node, Value};
+
+use crate::diagnostic::{ConfigError, Diagnostic, Mark, SourceText, Span};
+use crate::{Limits, dialect, text};
+use std::path::Path;
+use std::sync::Arc;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Format {
+    Json,
+    Yaml,
+    Toml,
+}
+
+impl Format {
+    fn of(path: Option<&Path>, text: &str) -> Self {
+        let extension = path.and_then(Path::extension).map(|it| it.to_ascii_lowercase());
+        match extension.as_ref().and_then(|it| it.to_str()) {
+            Some("json" | "jsonc" | "code-workspace") => Self::Json,
+            Some("yaml" | "yml") => Self::Yaml,
+            Some("toml") => Self::Toml,
+            _ => Self::sniff(text),
+        }
+    }
+
+    fn sniff(text: &str) -> Self {
+        let mut lines = text.lines().map(str::trim);
+        let first = lines.find(|line| !line.is_empty() && !line.starts_with('#')).unwrap_or("");
+        if let Some(rest) = first.strip_prefix('[') {
+            let is_list = rest.is_empty() || rest.trim_start().starts_with(['{', ']', '/']);
+            return if is_list { Self::Json } else { Self::Toml };
+        }
+        if first.starts_with(['{', '/']) || serde_json::from_str::<String>(text).is_ok() {
+            return Self::Json;
+        }
+        match first.bytes().find(|byte| matches!(byte, b':' | b'=')) {
+            Some(b'=') => Self::Toml,
+            _ => Self::Yaml,
+        }
+    }
+}
+
+pub(crate) struct Document {
+    pub(crate) root: Node,
+    pub(crate) format: Format,
+    pub(crate) source: Arc<SourceText>,
+}
+
+impl Document {
+    pub(crate) fn load(path: &Path, limits: Limits) -> Result<Self, ConfigError> {
+        let text = text::read(path, limits.config_bytes);
+        Self::read(
+            Some(path),
+            text.map_err(|cause| ConfigError::unreadable(Some(path), &cause))?,
+            limits,
+        )
+    }
+
+    pub(crate) fn parse(text: &str, limits: Limits) -> Result<Self, ConfigError> {
+        text::check_size(text.len(), limits.config_bytes)
+            .map_err(|cause| ConfigError::unreadable(None, &cause))?;
+        Self::read(None, text.to_owned(), limits)
+    }
+
+    fn read(path: Option<&Path>, text: String, limits: Limits) -> Result<Self, ConfigError> {
+        let text = text::normalize(text);
+        let format = Format::of(path, &text);
+        let mut log = Log { limits, marks: Vec::new() };
+        let root = match format {
+            Format::Json => json::read(&text, &mut log),
+            Format::Yaml => yaml::read(&text, &mut log),
+            Format::Toml => toml::read(&text, &mut log),
+        };
+        let source = Arc::new(SourceText::new(path, text, log.marks));
+        let root = root.and_then(|root| root.unpacked(limits));
+        let root = root.map_err(|problem| problem.in_source(&source))?;
+        Ok(Self { root, format, source })
+    }
+}
+
+/// What the three readers share: the limits, and the record of keys and values for masking.
+struct Log {
+    limits: Limits,
+    marks: Vec<Mark>,
+}
+
+impl Log {
+    fn key(&mut self, at: Span) {
+        self.marks.push(Mark { at, is_key: true });
+    }
+
+    fn value(&mut self, value: Value, at: Span) -> Node {
+        self.marks.push(Mark { at, is_key: false });
+        Node { value, at }
+    }
+
+    /// Refuses to open a map or list inside `depth` others, if that is too many.
+    fn check_depth(&self, depth: usize, at: Span) -> Result<(), Diagnostic> {
+        if depth < self.limits.nesting { Ok(()) } else { Err(too_deep(self.limits).at(at)) }
+    }
+
+    /// Stops at a table that has outgrown the limit on servers, without reading the rest of it.
+    /// The exact count is taken later, once it is known which tables hold servers.
+    fn check_count(&self, key: Option<&str>, count: usize, at: Span) -> Result<(), Diagnostic> {
+        let too_many = count > self.limits.servers.max(Limits::new().servers);
+        if too_many && key.is_none_or(dialect::is_root_key) {
+            return Err(too_many_servers(self.limits).at(at));
+        }
+        Ok(())
+    }
+}
+
+fn too_deep(limits: Limits) -> Diagnostic {
+    Diagnostic::error(format!("the nesting is deeper than the limit of {} levels", limits.nesting))
+}
+
+pub(crate) fn too_many_servers(limits: Limits) -> Diagnostic {
+    Diagnostic::error(format!("there are more servers than the limit of {}", limits.servers))
+        .with_help("split the config, or raise `Limits::servers`")
+}

@@ -1,0 +1,159 @@
+//! A server's entry as written: one model for every dialect, with templates where values will be.
+
+use crate::Passthrough;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::dialect::keys::OAuthPart;
+use crate::document::Node;
+use crate::filter::ToolFilter;
+use crate::origin::Origin;
+use crate::template::Text;
+use http::HeaderName;
+use mcp_host_core::{ProtocolVersion, headers};
+use mcp_interp::{Key, Source};
+use std::sync::Arc;
+use std::time::Duration;
+
+const TIMEOUT: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Entry {
+    pub(crate) id: Arc<str>,
+    pub(crate) at: Span,
+    pub(crate) origin: Arc<Origin>,
+    /// What the entry was read from, so that code can add to it and have it read again.
+    pub(crate) node: Node,
+    pub(crate) unnamed: bool,
+    pub(crate) disabled: bool,
+    pub(crate) kind: Kind,
+    pub(crate) local: Local,
+    pub(crate) remote: Remote,
+    pub(crate) times: Times,
+    pub(crate) protocol: Option<ProtocolVersion>,
+    pub(crate) filter: Arc<ToolFilter>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// Features that the entry needs, and we lack.
+    pub(crate) lacks: Vec<Diagnostic>,
+}
+
+#[derive(Default)]
+pub(crate) enum Kind {
+    #[default]
+    Unknown,
+    Stdio,
+    Http {
+        falls_back: bool,
+    },
+    Sse,
+    /// A type that only a custom connector can serve, and the problem if there is none.
+    Other {
+        name: Arc<str>,
+        otherwise: Diagnostic,
+    },
+}
+
+/// The fields of a child process.
+#[derive(Default)]
+pub(crate) struct Local {
+    pub(crate) command: Option<Text>,
+    /// The command in words, for when no file has its whole name.
+    pub(crate) words: Vec<Text>,
+    pub(crate) args: Vec<Text>,
+    pub(crate) env: Vec<(Arc<str>, Text)>,
+    pub(crate) env_files: Vec<Text>,
+    pub(crate) inherit: Inherit,
+    pub(crate) cwd: Option<Text>,
+}
+
+#[derive(Default)]
+pub(crate) enum Inherit {
+    #[default]
+    Nothing,
+    Names(Vec<String>, Span),
+    Everything,
+}
+
+/// The fields of a server with a URL.
+#[derive(Default)]
+pub(crate) struct Remote {
+    pub(crate) url: Option<Text>,
+    pub(crate) headers: Vec<Header>,
+    pub(crate) passthrough: Passthrough,
+    /// Every header of a caller that the entry names.
+    pub(crate) caller_names: Vec<HeaderName>,
+    pub(crate) ca_file: Option<Text>,
+    pub(crate) oauth: OAuthBlock,
+}
+
+pub(crate) struct Header {
+    pub(crate) name: HeaderName,
+    /// The name in the letter case of the file.
+    pub(crate) written: Arc<str>,
+    pub(crate) value: Text,
+}
+
+#[derive(Default)]
+pub(crate) struct OAuthBlock {
+    /// `None` unless the entry has an OAuth key.
+    pub(crate) enabled: Option<bool>,
+    pub(crate) fields: Vec<(OAuthPart, Text)>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub(crate) struct Times {
+    pub(crate) request: Option<Duration>,
+    pub(crate) max: Option<Duration>,
+    pub(crate) connect: Option<Duration>,
+    /// `Some(None)` is never.
+    pub(crate) idle: Option<Option<Duration>>,
+}
+
+impl Times {
+    pub(crate) fn timeout(&self) -> Duration {
+        self.request.unwrap_or(TIMEOUT)
+    }
+}
+
+impl Entry {
+    /// Every templated value, each with whether it is a header's.
+    pub(crate) fn texts(&self) -> impl Iterator<Item = (&Text, bool)> {
+        let Self { local, remote, .. } = self;
+        let others = (local.command.iter().chain(&local.args))
+            .chain(local.env.iter().map(|(_, value)| value))
+            .chain(local.env_files.iter().chain(&local.cwd))
+            .chain(remote.url.iter().chain(&remote.ca_file))
+            .chain(remote.oauth.fields.iter().map(|(_, value)| value));
+        others
+            .map(|text| (text, false))
+            .chain(remote.headers.iter().map(|header| (&header.value, true)))
+    }
+
+    /// Every key that is bound when the entry is resolved.
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key<'_>> {
+        self.texts().flat_map(move |(text, in_header)| {
+            text.template
+                .keys()
+                .filter(move |&key| !in_header || self.remote.caller_header(key).is_none())
+        })
+    }
+
+    /// Gives `problem` the entry's server and file.
+    pub(crate) fn own(&self, problem: Diagnostic) -> Diagnostic {
+        problem.in_server(&self.id).in_source(&self.origin.source)
+    }
+}
+
+impl Remote {
+    /// The caller's header that `key` reads, when it stands in a header's value.
+    pub(crate) fn caller_header(&self, key: Key<'_>) -> Option<HeaderName> {
+        let name = || HeaderName::try_from(key.name()).ok();
+        let is_shouted =
+            || key.name().bytes().all(|byte| matches!(byte, b'A'..=b'Z' | b'0'..=b'9' | b'_'));
+        match key.source() {
+            Source::Header => name(),
+            Source::Variable if !is_shouted() => name().filter(|name| {
+                headers::is_standard(name) || self.passthrough.listed().contains(name)
+            }),
+            _ => None,
+        }
+    }
+}

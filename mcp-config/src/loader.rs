@@ -1,0 +1,182 @@
+use crate::agent::tidy;
+use crate::diagnostic::{ConfigError, Diagnostic};
+use crate::document::{Document, too_many_servers};
+use crate::origin::Folders;
+use crate::read::{FileContents, read_file};
+use crate::{Config, Dialect, EnvFile, Limits, ProcessEnvironment, Variables, dialect};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// Reads configs with options, and finds those that other hosts keep.
+///
+/// ```no_run
+/// use mcp_config::Loader;
+///
+/// let named = Loader::new().dialect("cline".parse()?).load("servers.json")?;
+/// let found = Loader::new().discover(false)?;
+/// let config = found.layer(named);
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+#[derive(Clone)]
+#[must_use]
+pub struct Loader {
+    dialect: Option<Dialect>,
+    pub(crate) limits: Limits,
+    pub(crate) environment: Arc<dyn Variables>,
+    current_dir: Option<PathBuf>,
+}
+
+impl Loader {
+    /// Default limits, this process's environment and directory, and dialects told from each file.
+    pub fn new() -> Self {
+        Self {
+            dialect: None,
+            limits: Limits::new(),
+            environment: Arc::new(ProcessEnvironment),
+            current_dir: None,
+        }
+    }
+
+    /// Reads every file in `dialect`, whatever its path and shape suggest.
+    pub fn dialect(self, dialect: Dialect) -> Self {
+        Self { dialect: Some(dialect), ..self }
+    }
+
+    /// Sets the limits. They also hold when the entries are resolved.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Where to look up the user's folders: `HOME` and `XDG_CONFIG_HOME`, or on Windows
+    /// `USERPROFILE` and `APPDATA`.
+    pub fn environment(self, environment: impl Variables + 'static) -> Self {
+        Self { environment: Arc::new(environment), ..self }
+    }
+
+    /// The directory that stands for the current one: the project, and the start of relative paths.
+    pub fn current_dir(self, dir: impl AsRef<Path>) -> Self {
+        Self { current_dir: Some(tidy(&Folders::here().current.join(dir))), ..self }
+    }
+
+    /// Reads one file.
+    ///
+    /// # Errors
+    ///
+    /// The file can't be read or parsed, or is past a limit.
+    pub fn load(&self, path: impl AsRef<Path>) -> Result<Config, ConfigError> {
+        self.config(&self.document(path.as_ref())?)
+    }
+
+    /// Reads files, each [layered](Config::layer) over those before it.
+    ///
+    /// # Errors
+    ///
+    /// Those of every file that can't be used.
+    pub fn load_all(
+        &self,
+        paths: impl IntoIterator<Item = impl AsRef<Path>>,
+    ) -> Result<Config, ConfigError> {
+        let (mut config, mut problems) = (Config::default(), Vec::new());
+        for path in paths {
+            match self.load(path) {
+                Ok(layer) => config = config.layer(layer),
+                Err(error) => problems.extend_from_slice(error.diagnostics()),
+            }
+        }
+        if problems.is_empty() {
+            self.within_limit(config)
+        } else {
+            Err(ConfigError::new(problems))
+        }
+    }
+
+    /// Reads JSON, YAML or TOML text.
+    ///
+    /// # Errors
+    ///
+    /// The text can't be parsed, or is past a limit.
+    pub fn parse(&self, text: &str) -> Result<Config, ConfigError> {
+        self.config(&Document::parse(text, self.limits)?)
+    }
+
+    /// Reads an env file within this loader's limits.
+    ///
+    /// # Errors
+    ///
+    /// As for [`EnvFile::load`].
+    pub fn load_env_file(&self, path: impl AsRef<Path>) -> Result<EnvFile, ConfigError> {
+        EnvFile::load_within(&self.locate(path.as_ref()), self.limits)
+    }
+
+    fn config(&self, document: &Document) -> Result<Config, ConfigError> {
+        let FileContents { servers, diagnostics, .. } = self.contents(document)?;
+        let empty = servers.is_empty().then(|| {
+            let warning = Diagnostic::warning("no servers were found in this config");
+            warning
+                .with_help("servers stand under a key such as `mcpServers`")
+                .in_source(&document.source)
+        });
+        Ok(Config::from_iter(servers).with_diagnostics(diagnostics.into_iter().chain(empty)))
+    }
+
+    pub(crate) fn within_limit(&self, config: Config) -> Result<Config, ConfigError> {
+        if config.servers().len() > self.limits.servers {
+            Err(too_many_servers(self.limits).into())
+        } else {
+            Ok(config)
+        }
+    }
+
+    /// `path` as it can be opened. It stays as given unless the current directory was replaced.
+    pub(crate) fn locate(&self, path: &Path) -> PathBuf {
+        self.current_dir.as_ref().map_or_else(|| path.to_owned(), |dir| dir.join(path))
+    }
+
+    pub(crate) fn document(&self, path: &Path) -> Result<Document, ConfigError> {
+        Document::load(&self.locate(path), self.limits)
+    }
+
+    pub(crate) fn contents(&self, document: &Document) -> Result<FileContents, ConfigError> {
+        let path = document.source.path().map(|path| self.absolute(path));
+        let by_path = || Dialect::of_path(path.as_deref()?);
+        let dialect = self.dialect.or_else(by_path).unwrap_or_else(|| Dialect::of_shape(document));
+        read_file(document, dialect, self.limits, self.folders(document))
+    }
+
+    fn current(&self) -> PathBuf {
+        self.current_dir.clone().unwrap_or_else(|| Folders::here().current)
+    }
+
+    pub(crate) fn absolute(&self, path: &Path) -> PathBuf {
+        tidy(&self.current().join(path))
+    }
+
+    pub(crate) fn folders(&self, document: &Document) -> Folders {
+        let mut folders = Folders::all_at(self.current());
+        if let Some(path) = document.source.path().map(|path| self.absolute(path)) {
+            folders.config = path.parent().unwrap_or(&path).to_owned();
+            if !self.user_paths().any(|known| known == path) {
+                folders.workspace = dialect::project_of(&path).unwrap_or(&path).to_owned();
+            }
+        }
+        folders
+    }
+}
+
+impl Default for Loader {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for Loader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { dialect, limits, environment: _, current_dir } = self;
+        f.debug_struct("Loader")
+            .field("dialect", dialect)
+            .field("limits", limits)
+            .field("current_dir", current_dir)
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,92 @@
+//! What all the entries of one file share.
+
+use crate::diagnostic::SourceText;
+use crate::dialect::{Builtin, Dialect};
+use crate::document::Node;
+use crate::filter::Pattern;
+use crate::{Input, Limits};
+use mcp_interp::{Key, Source};
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub(crate) struct Origin {
+    pub(crate) source: Arc<SourceText>,
+    pub(crate) dialect: Dialect,
+    pub(crate) limits: Limits,
+    pub(crate) folders: Folders,
+    pub(crate) inputs: HashMap<String, Input>,
+    pub(crate) allowed: Option<HashSet<String>>,
+    pub(crate) excluded: HashSet<String>,
+    pub(crate) timeout: Option<Node>,
+    pub(crate) tool_switches: Arc<[(Pattern, bool)]>,
+}
+
+/// Absolute paths, fixed when the config is read.
+#[derive(Clone, Default)]
+pub(crate) struct Folders {
+    pub(crate) current: PathBuf,
+    pub(crate) config: PathBuf,
+    pub(crate) workspace: PathBuf,
+}
+
+impl Folders {
+    pub(crate) fn all_at(current: PathBuf) -> Self {
+        Self { config: current.clone(), workspace: current.clone(), current }
+    }
+
+    pub(crate) fn here() -> Self {
+        Self::all_at(std::env::current_dir().unwrap_or_default())
+    }
+}
+
+/// What a placeholder's key means in a file.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Need<'k> {
+    Variable(&'k str),
+    Builtin(Builtin),
+    /// A variable that the dialect's host would set, unless it is set already.
+    VariableOr(&'k str, Builtin),
+    Input(&'k str),
+    File(&'k str),
+    Agent(&'k str),
+    Unknown,
+}
+
+const EDITOR_VARIABLES: &[(&str, Builtin)] = &[
+    ("workspaceFolder", Builtin::Workspace),
+    ("workspaceRoot", Builtin::Workspace),
+    ("workspaceFolderBasename", Builtin::WorkspaceName),
+    ("cwd", Builtin::CurrentDir),
+    ("userHome", Builtin::Home),
+    ("pathSeparator", Builtin::Separator),
+];
+
+impl Origin {
+    pub(crate) fn need<'k>(&self, key: Key<'k>) -> Need<'k> {
+        let (name, rules) = (key.name(), self.dialect.0);
+        let among = |table: &[(&str, Builtin)]| table.iter().find(|it| it.0 == name).map(|it| it.1);
+        match key.source() {
+            Source::Variable => (among(EDITOR_VARIABLES).map(Need::Builtin))
+                .or_else(|| among(rules.builtins).map(|builtin| Need::VariableOr(name, builtin)))
+                .or_else(|| name.strip_prefix(rules.input_prefix?).map(Need::Input))
+                .unwrap_or(Need::Variable(name)),
+            Source::Env => Need::Variable(name),
+            Source::Input => Need::Input(name),
+            Source::File => Need::File(name),
+            Source::Agent => Need::Agent(name),
+            _ => match name.strip_prefix("workspaceFolder:") {
+                Some(folder) if self.folders.workspace.ends_with(folder) => {
+                    Need::Builtin(Builtin::Workspace)
+                }
+                _ => Need::Unknown,
+            },
+        }
+    }
+
+    pub(crate) fn switches_off(&self, server: &str) -> bool {
+        self.excluded.contains(server)
+            || self.allowed.as_ref().is_some_and(|names| !names.contains(server))
+    }
+}

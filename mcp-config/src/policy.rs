@@ -1,0 +1,94 @@
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use url::Url;
+
+type Check<T> = Option<Arc<dyn Fn(&T) -> bool + Send + Sync>>;
+
+/// Narrows what a config may do, for applications that take configs from their users.
+///
+/// Whoever can edit a config can otherwise run commands, read files and send any variable to any
+/// URL. An entry that breaks the policy is invalid, and the others go on.
+///
+/// ```
+/// use mcp_config::{Policy, Scope, ServerSpec, State};
+///
+/// let policy = Policy::new()
+///     .stdio(false)
+///     .files(|_| false)
+///     .variables(|name| name.starts_with("TENANT_"))
+///     .urls(|url| url.scheme() == "https");
+/// let spec = ServerSpec::http("crm", "https://example.com/${DATABASE_PASSWORD}");
+/// assert_eq!(spec.resolve(&Scope::new().policy(policy)).state(), State::Invalid);
+/// ```
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Policy {
+    variables: Check<str>,
+    files: Check<Path>,
+    urls: Check<Url>,
+    denies_stdio: bool,
+}
+
+impl Policy {
+    /// A policy that allows everything.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Which variables placeholders and `inherit_env` may read.
+    pub fn variables(self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        Self { variables: Some(Arc::new(allows)), ..self }
+    }
+
+    /// Which files `${file:…}`, `envFile` and `ca_file` may name. `allows` gets an absolute path with
+    /// links and `..` resolved.
+    pub fn files(self, allows: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
+        Self { files: Some(Arc::new(allows)), ..self }
+    }
+
+    /// Which URLs servers may have, once placeholders are filled in.
+    pub fn urls(self, allows: impl Fn(&Url) -> bool + Send + Sync + 'static) -> Self {
+        Self { urls: Some(Arc::new(allows)), ..self }
+    }
+
+    /// Whether entries may start programs. One that may can also do all that the other checks forbid.
+    pub fn stdio(self, allowed: bool) -> Self {
+        Self { denies_stdio: !allowed, ..self }
+    }
+
+    pub(crate) fn allows_variable(&self, name: &str) -> bool {
+        self.variables.as_ref().is_none_or(|allows| allows(name))
+    }
+
+    pub(crate) fn allows_file(&self, path: &Path) -> bool {
+        // The part that exists is resolved, so that the answer does not tell whether the file does.
+        let real = || {
+            let existing = path
+                .ancestors()
+                .find_map(|it| Some((it.canonicalize().ok()?, path.strip_prefix(it).ok()?)));
+            existing.map(|(real, rest)| crate::agent::tidy(&real.join(rest)))
+        };
+        self.files.as_ref().is_none_or(|allows| real().is_some_and(|path| allows(&path)))
+    }
+
+    pub(crate) fn allows_url(&self, url: &str) -> bool {
+        self.urls.as_ref().is_none_or(|allows| Url::parse(url).is_ok_and(|url| allows(&url)))
+    }
+
+    pub(crate) fn allows_stdio(&self) -> bool {
+        !self.denies_stdio
+    }
+}
+
+impl fmt::Debug for Policy {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { variables, files, urls, denies_stdio } = self;
+        f.debug_struct("Policy")
+            .field("checks_variables", &variables.is_some())
+            .field("checks_files", &files.is_some())
+            .field("checks_urls", &urls.is_some())
+            .field("denies_stdio", denies_stdio)
+            .finish()
+    }
+}

@@ -1,0 +1,249 @@
+//! Reads one entry, whatever its dialect.
+
+use super::transport::Stated;
+use crate::diagnostic::{Diagnostic, Span};
+use crate::dialect::Quirk;
+use crate::dialect::keys::{self, Role};
+use crate::document::{Member, Node};
+use crate::entry::Entry;
+use crate::origin::Origin;
+use crate::suggest::nearest;
+use crate::template::{Malformed, Text};
+use mcp_interp::{Source, Syntax, Template};
+use std::sync::Arc;
+
+/// Reads the entry in `member`, whose key is the server's name. Every fault ends up in the entry.
+pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
+    let entry = Entry {
+        id: Arc::clone(&member.key),
+        at: member.at,
+        origin: Arc::clone(origin),
+        node: member.node.clone(),
+        unnamed: member.unnamed,
+        disabled: origin.switches_off(&member.key),
+        ..Entry::default()
+    };
+    let mut reader = Reader { entry, origin, stated: Stated::default() };
+    reader.entry.diagnostics.extend(member.repeat_warning());
+    if member.key.trim().is_empty() {
+        reader.report(Diagnostic::error("a server's name can't be empty").at(member.at));
+    }
+    if member.unnamed {
+        reader.report(
+            Diagnostic::error("an entry in a list needs an `id` or a `name`").at(member.at),
+        );
+    }
+    if let Some(node) = reader.map(&member.node, "entry") {
+        reader.fields(&node, "");
+        reader.settle_transport();
+        reader.entry.node = node;
+    }
+    reader.finish()
+}
+
+pub(super) struct Reader<'o> {
+    pub(super) entry: Entry,
+    pub(super) origin: &'o Origin,
+    pub(super) stated: Stated,
+}
+
+impl Reader<'_> {
+    pub(super) fn report(&mut self, problem: Diagnostic) {
+        self.entry.diagnostics.push(problem);
+    }
+
+    pub(super) fn has(&self, quirk: Quirk) -> bool {
+        self.origin.dialect.has(quirk)
+    }
+
+    /// Reads the members of an entry, or of a map within it whose field starts with `prefix`.
+    pub(super) fn fields(&mut self, map: &Node, prefix: &str) {
+        for member in map.members() {
+            self.entry.diagnostics.extend(member.repeat_warning());
+            match self.origin.dialect.role(&member.key) {
+                Some(_) if member.node.is_null() => {}
+                Some(role) => self.field(role, member, &format!("{prefix}{}", member.key)),
+                None => {
+                    let known =
+                        self.origin.dialect.keys().filter(|(_, role)| *role != Role::Ignored);
+                    self.entry.diagnostics.extend(unknown_key(member, known.map(|(key, _)| key)));
+                }
+            }
+        }
+    }
+
+    fn field(&mut self, role: Role, member: &Member, field: &str) {
+        let node = &member.node;
+        match role {
+            Role::Name | Role::Ignored => {}
+            Role::Type if node.is_map() => self.fields(node, &format!("{field}.")),
+            Role::Type => self.type_name(node, field),
+            Role::Command => self.command(node, field),
+            Role::Args => self.args(node, field),
+            Role::Env => self.env(node, field),
+            Role::EnvNames => self.env_names(node, field),
+            Role::EnvFile => self.env_files(node, field),
+            Role::InheritEnv => self.inherit_env(node, field),
+            Role::Cwd => self.entry.local.cwd = self.unless_empty(node, field),
+            Role::Url | Role::HttpUrl => self.url(node, field, role == Role::HttpUrl),
+            Role::Headers => self.headers(node, field, Self::header_value),
+            Role::HeaderVariables => {
+                self.headers(node, field, |this, node, field| this.variable("", node, field))
+            }
+            Role::Bearer => self.bearer(node, field),
+            Role::BearerVariable => self.bearer_variable(node, field),
+            Role::RequestOptions => self.request_options(node, field),
+            Role::Passthrough => self.passthrough(node, field),
+            Role::CaFile => self.entry.remote.ca_file = self.unless_empty(node, field),
+            Role::OAuth => self.oauth(node, field),
+            Role::Auth => self.auth(node, field),
+            Role::OAuthField(which) => self.oauth_field(which, node, field),
+            Role::Disabled => self.entry.disabled |= self.switch(node, field) == Some(true),
+            Role::Enabled => self.entry.disabled |= self.switch(node, field) == Some(false),
+            Role::Time(clock, unit) => self.time(clock, unit, node, field),
+            Role::Protocol => self.protocol(node, field),
+            Role::Tools(selection) => self.tools(selection, node, field),
+            Role::Lacks(feature) => {
+                self.entry.lacks.push(lacking(feature, member.at).in_field(field))
+            }
+        }
+    }
+
+    fn finish(mut self) -> Entry {
+        self.inherit_file_settings();
+        self.name_callers();
+        let misplaced = self.entry.texts().filter(|(text, in_header)| {
+            !in_header && text.template.keys().any(|key| key.source() == Source::Header)
+        });
+        let problem = Diagnostic::error("`${header:…}` works only in a header's value")
+            .with_help("a caller's headers differ with each request; move this to `headers`");
+        let misplaced: Vec<_> = misplaced.map(|(text, _)| text.about(problem.clone())).collect();
+        let mut entry = self.entry;
+        let mut problems = std::mem::take(&mut entry.diagnostics);
+        problems.extend(misplaced);
+        problems.sort_by_key(Diagnostic::offset);
+        let soften =
+            |problem: Diagnostic| if entry.disabled { problem.into_warning() } else { problem };
+        entry.diagnostics =
+            problems.into_iter().map(|problem| entry.own(soften(problem))).collect();
+        entry
+    }
+
+    pub(super) fn text_in(
+        &mut self,
+        style: (Syntax, Malformed),
+        node: &Node,
+        field: &str,
+    ) -> Option<Text> {
+        Text::parse(node, field, style, self.origin, &mut self.entry.diagnostics)
+    }
+
+    pub(super) fn text(&mut self, node: &Node, field: &str) -> Option<Text> {
+        self.text_in((self.origin.dialect.0.syntax, Malformed::Refuse), node, field)
+    }
+
+    pub(super) fn unless_empty(&mut self, node: &Node, field: &str) -> Option<Text> {
+        if node.is_empty() { None } else { self.text(node, field) }
+    }
+
+    /// The value of the variable that `node` names, behind `prefix`.
+    pub(super) fn variable(&mut self, prefix: &str, node: &Node, field: &str) -> Option<Text> {
+        let name = node.text().unwrap_or_default();
+        let template = Template::parse(&format!("{prefix}${{env:{name}}}")).ok();
+        let template = template.filter(|it| it.keys().map(|key| key.name()).eq([name]));
+        if template.is_none() {
+            let problem = Diagnostic::error("expected the name of a variable").at(node.at);
+            self.report(
+                problem.in_field(field).with_help("write the name alone, as in `API_TOKEN`"),
+            );
+        }
+        Some(Text::implied(template?, field, node.at))
+    }
+
+    pub(super) fn switch(&mut self, node: &Node, field: &str) -> Option<bool> {
+        if node.switch().is_none() {
+            self.report(Diagnostic::error("expected true or false").at(node.at).in_field(field));
+        }
+        node.switch()
+    }
+
+    /// `node` as a map, which it may hold as JSON in a string.
+    pub(super) fn map(&mut self, node: &Node, field: &str) -> Option<Node> {
+        self.collection(node, field, Node::is_map, "a map")
+    }
+
+    /// `node` as a list, which it may hold as JSON in a string.
+    pub(super) fn list(&mut self, node: &Node, field: &str) -> Option<Node> {
+        self.collection(node, field, Node::is_list, "a list")
+    }
+
+    fn collection(
+        &mut self,
+        node: &Node,
+        field: &str,
+        fits: fn(&Node) -> bool,
+        expected: &str,
+    ) -> Option<Node> {
+        let unpacked = node.unpacked(self.origin.limits).and_then(|node| {
+            let help = format!("write {expected}, or a string that holds one as JSON");
+            if fits(&node) || node.is_empty() {
+                Ok(node)
+            } else {
+                Err(node.mismatch(expected).with_help(help))
+            }
+        });
+        unpacked.map_err(|problem| self.report(problem.in_field(field))).ok()
+    }
+
+    /// The strings of a list, each with its field. A lone string counts as a list of one.
+    pub(super) fn strings(&mut self, node: &Node, field: &str) -> Vec<(Node, String)> {
+        if node.text().is_some_and(|text| !text.trim_start().starts_with('[')) && !node.is_empty() {
+            return vec![(node.clone(), field.to_owned())];
+        }
+        let mut strings = Vec::new();
+        for (index, item) in self.list(node, field).unwrap_or_default().items().iter().enumerate() {
+            let field = format!("{field}[{index}]");
+            match item.text() {
+                Some(_) => strings.push((item.clone(), field)),
+                None => self.report(item.mismatch("a string").in_field(&field)),
+            }
+        }
+        strings
+    }
+
+    /// The members of a map that have a value, each with its field.
+    pub(super) fn pairs(&mut self, node: &Node, field: &str) -> Vec<(Member, String)> {
+        let mut pairs = Vec::new();
+        for member in self.map(node, field).unwrap_or_default().members() {
+            let field = format!("{field}.{}", member.name());
+            self.entry.diagnostics.extend(member.repeat_warning().map(|it| it.in_field(&field)));
+            if member.node.is_null() {
+                let warning = Diagnostic::warning("it has no value, and is left out").at(member.at);
+                self.report(warning.in_field(&field).with_help("for an empty value, write \"\""));
+            } else {
+                pairs.push((member.clone(), field));
+            }
+        }
+        pairs
+    }
+}
+
+pub(super) fn lacking(feature: &str, at: Span) -> Diagnostic {
+    Diagnostic::warning(format!("{feature} is not supported")).at(at)
+}
+
+/// A warning for a key that resembles a `known` one. Other keys may be another host's.
+pub(crate) fn unknown_key<'k>(
+    member: &Member,
+    known: impl Iterator<Item = &'k str> + Clone,
+) -> Option<Diagnostic> {
+    let slip = keys::SLIPS
+        .iter()
+        .find(|(slip, meant)| *slip == &*member.key && known.clone().any(|it| it == *meant));
+    let meant = slip.map(|(_, meant)| *meant).or_else(|| nearest(&member.key, known))?;
+    let warning = Diagnostic::warning(format!(
+        "the unknown key `{}` is ignored; did you mean `{meant}`?",
+        member.name()
+    ));
+    Some(warning.with_help(format!("rename it to `{meant}`")).at(member.at))
+}

@@ -1,0 +1,242 @@
+//! Finds the servers in a document, and the settings that stand beside them.
+
+use super::read_entry;
+use crate::diagnostic::{ConfigError, Diagnostic};
+use crate::dialect::{self, Dialect, Setting, holds_servers, is_entry};
+use crate::document::{Document, Member, Node, Value, too_many_servers};
+use crate::filter::Pattern;
+use crate::origin::{Folders, Origin};
+use crate::suggest::nearest;
+use crate::{Input, Limits, ServerSpec};
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+/// One file's part in a config.
+#[derive(Default)]
+pub(crate) struct FileContents {
+    pub(crate) servers: Vec<ServerSpec>,
+    pub(crate) diagnostics: Vec<Diagnostic>,
+    /// Servers that a user's file has for the current project. They win over the project's own.
+    pub(crate) project_overrides: HashSet<Arc<str>>,
+    /// Servers of the current project that a user's file switches off.
+    pub(crate) project_excluded: HashSet<String>,
+}
+
+pub(crate) fn read_file(
+    document: &Document,
+    dialect: Dialect,
+    limits: Limits,
+    folders: Folders,
+) -> Result<FileContents, ConfigError> {
+    let origin = Origin {
+        source: Arc::clone(&document.source),
+        dialect,
+        limits,
+        folders,
+        ..Origin::default()
+    };
+    let mut reader = Reader { origin, entries: Vec::new(), contents: FileContents::default() };
+    reader.document(&document.root);
+    let Reader { origin, entries, mut contents } = reader;
+    let entries = Node::from(Value::map(entries));
+    if let Some(excess) = entries.members().get(limits.servers) {
+        contents.diagnostics.push(too_many_servers(limits).at(excess.at));
+    }
+    contents.diagnostics =
+        contents.diagnostics.into_iter().map(|it| it.in_source(&document.source)).collect();
+    if contents.diagnostics.iter().any(Diagnostic::is_error) {
+        return Err(ConfigError::new(contents.diagnostics));
+    }
+    let origin = Arc::new(origin);
+    contents.servers =
+        entries.members().iter().map(|member| read_entry(member, &origin).into()).collect();
+    Ok(contents)
+}
+
+struct Reader {
+    origin: Origin,
+    entries: Vec<Member>,
+    contents: FileContents,
+}
+
+impl Reader {
+    fn report(&mut self, problem: Diagnostic) {
+        self.contents.diagnostics.push(problem);
+    }
+
+    fn document(&mut self, root: &Node) {
+        match root.value {
+            Value::Null => {}
+            Value::List(_) => self.table(root),
+            Value::Map(_) => {
+                let has_roots = self.roots(root);
+                self.settings(root);
+                if !has_roots && self.entries.is_empty() {
+                    self.bare_map(root);
+                }
+            }
+            _ => self.report(root.mismatch("a map of servers").with_help(EXAMPLE)),
+        }
+    }
+
+    /// Reads the dialect's own tables, and other dialects' if they hold servers. Says if it met any.
+    fn roots(&mut self, root: &Node) -> bool {
+        let own = self.origin.dialect.0.roots;
+        let mut seen = HashSet::new();
+        let mut found = false;
+        for path in own.iter().copied().chain(dialect::roots()).filter(|path| seen.insert(*path)) {
+            let Some(member) = root.find(path) else { continue };
+            let is_own = own.contains(&path);
+            let table = match member.node.unpacked(self.origin.limits) {
+                // In a bare map, a server may have the name of a root key.
+                Ok(table) if is_entry(&table) && !holds_servers(&table) => continue,
+                Ok(table) if is_own || holds_servers(&table) => table,
+                Err(problem) if is_own => {
+                    self.report(problem.in_field(path));
+                    continue;
+                }
+                _ => continue,
+            };
+            found = true;
+            self.contents.diagnostics.extend(member.repeat_warning());
+            self.inputs(root, path);
+            self.named_table(&table, path);
+        }
+        found
+    }
+
+    fn named_table(&mut self, table: &Node, path: &str) {
+        if table.is_empty() || table.is_list() {
+            return self.table(table);
+        }
+        if !table.is_map() {
+            return self.report(
+                table.mismatch("a map or a list of servers").in_field(path).with_help(EXAMPLE),
+            );
+        }
+        // `mcp` holds servers for one host, and wraps them for another.
+        let is_wrapped = |it: &Member| {
+            path == "mcp" && matches!(&*it.key, "servers" | "inputs") && !is_entry(&it.node)
+        };
+        self.entries.extend(table.members().iter().filter(|member| !is_wrapped(member)).cloned());
+    }
+
+    /// Reads a list of entries that carry their names.
+    fn table(&mut self, list: &Node) {
+        for (index, item) in list.items().iter().enumerate() {
+            let name = ["id", "name", "uses"]
+                .iter()
+                .filter_map(|key| item.get(key))
+                .find(|it| !it.is_empty());
+            self.entries.push(match name.and_then(|name| Some((name.text()?, name.at))) {
+                Some((name, at)) => Member::new(name, at, item.clone()),
+                None => Member {
+                    unnamed: true,
+                    ..Member::new(format!("#{}", index + 1), item.at, item.clone())
+                },
+            });
+        }
+    }
+
+    fn bare_map(&mut self, root: &Node) {
+        let mut misspelt =
+            root.members().iter().filter(|it| holds_servers(&it.node) && !is_entry(&it.node));
+        if let Some((member, meant)) =
+            misspelt.find_map(|it| Some((it, nearest(&it.key, dialect::roots())?)))
+        {
+            let problem = Diagnostic::error(format!(
+                "the key `{}` is unknown; did you mean `{meant}`?",
+                member.name()
+            ));
+            return self.report(problem.at(member.at).with_help(format!("rename it to `{meant}`")));
+        }
+        if holds_servers(root) && !self.holds_other_settings() {
+            self.entries
+                .extend(root.members().iter().filter(|member| member.node.is_map()).cloned());
+        } else if self.origin.dialect == Dialect::default() && is_entry(root) {
+            self.report(
+                Diagnostic::error("this is a single entry without a name")
+                    .at(root.at)
+                    .with_help(EXAMPLE),
+            );
+        }
+    }
+
+    /// Whether this is a host's general settings file, where a map with a `command` may be anything.
+    fn holds_other_settings(&self) -> bool {
+        self.origin.source.path().is_some_and(|path| {
+            let name = path.file_name().unwrap_or_default().to_string_lossy();
+            !name.contains("mcp") && Dialect::of_path(path).is_some()
+        })
+    }
+
+    /// Reads the inputs that are declared beside the servers at `path`.
+    fn inputs(&mut self, root: &Node, path: &str) {
+        let beside = path
+            .rsplit_once('.')
+            .map_or("inputs".to_owned(), |(parent, _)| format!("{parent}.inputs"));
+        let declared = root
+            .find(&beside)
+            .into_iter()
+            .flat_map(|it| it.node.items())
+            .filter_map(Input::declared);
+        self.origin.inputs.extend(declared.map(|input| (input.id().to_owned(), input)));
+    }
+
+    fn settings(&mut self, parent: &Node) {
+        for &(path, setting) in self.origin.dialect.0.settings {
+            let Some(Member { node, at, .. }) = parent.find(path).filter(|it| !it.node.is_null())
+            else {
+                continue;
+            };
+            let names =
+                || node.items().iter().chain([node]).filter_map(Node::text).map(str::to_owned);
+            match setting {
+                Setting::Allowed if node.is_empty() => {}
+                Setting::Allowed => self.origin.allowed = Some(names().collect()),
+                Setting::Excluded => {
+                    self.origin.excluded.extend(names());
+                    self.contents.project_excluded.extend(names());
+                }
+                Setting::ExcludedInProject => self.contents.project_excluded.extend(names()),
+                Setting::Timeout => self.origin.timeout = Some(node.clone()),
+                Setting::ToolSwitches => {
+                    let switch =
+                        |it: &Member| Some((Pattern::Glob((*it.key).into()), it.node.switch()?));
+                    self.origin.tool_switches = node.members().iter().filter_map(switch).collect();
+                }
+                Setting::Projects => self.project(node),
+                Setting::Imports if node.is_empty() => {}
+                Setting::Imports => self.report(
+                    Diagnostic::warning("other hosts' files are not imported")
+                        .with_help(
+                            "name each file, or name none so that every host's files are found",
+                        )
+                        .at(*at)
+                        .in_field(path),
+                ),
+            }
+        }
+    }
+
+    /// Reads the block of the innermost project that holds the current directory.
+    fn project(&mut self, projects: &Node) {
+        let current = &self.origin.folders.current;
+        let holding = projects
+            .members()
+            .iter()
+            .filter(|it| Path::new(&*it.key).is_absolute() && current.starts_with(&*it.key));
+        let Some(project) = holding.max_by_key(|it| it.key.len()) else { return };
+        let earlier = std::mem::take(&mut self.entries);
+        self.roots(&project.node);
+        self.settings(&project.node);
+        let own = std::mem::take(&mut self.entries);
+        let names = &mut self.contents.project_overrides;
+        names.extend(own.iter().map(|member| Arc::clone(&member.key)));
+        self.entries =
+            earlier.into_iter().filter(|member| !names.contains(&member.key)).chain(own).collect();
+    }
+}
+
+const EXAMPLE: &str = r#"a config looks like {"mcpServers": {"NAME": {"command": "…"}}}"#;

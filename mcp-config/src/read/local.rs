@@ -1,0 +1,132 @@
+//! The fields of a child process.
+
+use super::entry::Reader;
+use super::words;
+use crate::diagnostic::Diagnostic;
+use crate::dialect::Quirk;
+use crate::document::{Node, Value};
+use crate::entry::Inherit;
+use crate::template::{Malformed, Text};
+use mcp_interp::{Syntax, Template};
+
+impl Reader<'_> {
+    fn shell_text(&mut self, special: Option<Syntax>, node: &Node, field: &str) -> Option<Text> {
+        self.text_in(
+            (special.unwrap_or(self.origin.dialect.0.syntax), Malformed::Keep),
+            node,
+            field,
+        )
+    }
+
+    pub(super) fn command(&mut self, node: &Node, field: &str) {
+        if node.is_empty() {
+            return;
+        }
+        self.stated.command = true;
+        match &node.value {
+            Value::List(words) => {
+                self.program(&words[0], &format!("{field}[0]"));
+                self.entry.local.words.clear();
+                let args: Vec<_> = self.arguments(words, field, 1);
+                self.entry.local.args.splice(..0, args);
+            }
+            Value::Map(_) => {
+                self.program(node.get("path").unwrap_or(node), &format!("{field}.path"));
+                self.fields(node, &format!("{field}."));
+            }
+            _ => self.program(node, field),
+        }
+    }
+
+    fn program(&mut self, node: &Node, field: &str) {
+        let Value::Text(line) = &node.value else {
+            return self.report(node.mismatch("a program's name or path").in_field(field));
+        };
+        let rules = self.origin.dialect.0;
+        let command = self.shell_text(rules.command_syntax, node, field);
+        let syntax = rules
+            .command_syntax
+            .unwrap_or(rules.syntax)
+            .lenient()
+            .max_depth(self.origin.limits.nesting);
+        let words =
+            command.as_ref().and_then(|command| words::split(line, &command.template, syntax));
+        let words = words.into_iter().flatten().map(|word| Text::implied(word, field, node.at));
+        self.entry.local.words = words.collect();
+        self.entry.local.command = command;
+    }
+
+    pub(super) fn args(&mut self, node: &Node, field: &str) {
+        let list = self.list(node, field).unwrap_or_default();
+        let args = self.arguments(list.items(), field, 0);
+        self.entry.local.args.extend(args);
+    }
+
+    fn arguments(&mut self, items: &[Node], field: &str, first: usize) -> Vec<Text> {
+        let items = items.iter().enumerate().skip(first);
+        items
+            .filter_map(|(index, item)| self.argument(item, &format!("{field}[{index}]")))
+            .collect()
+    }
+
+    fn argument(&mut self, node: &Node, field: &str) -> Option<Text> {
+        let Some(written) = node.text().filter(|_| self.has(Quirk::LiteralArgs)) else {
+            return self.shell_text(None, node, field);
+        };
+        let text = Text::implied(Template::literal(written), field, node.at);
+        if Template::parse_with(written, Syntax::new().lenient())
+            .is_ok_and(|it| it.as_literal().is_none())
+        {
+            let dialect = self.origin.dialect;
+            let warning = Diagnostic::warning(format!(
+                "a placeholder is not expanded in the args of a {dialect} file"
+            ));
+            self.report(text.about(
+                warning.with_help("pass the value in `env`, or read the file as `mcp-host`"),
+            ));
+        }
+        Some(text)
+    }
+
+    pub(super) fn env(&mut self, node: &Node, field: &str) {
+        for (member, field) in self.pairs(node, field) {
+            if member.key.is_empty() || member.key.contains(['=', '\0']) {
+                let problem = Diagnostic::error("a variable's name can't be empty, or hold `=`");
+                self.report(problem.at(member.at).in_field(&field));
+            } else if let Some(value) =
+                self.shell_text(self.origin.dialect.0.env_syntax, &member.node, &field)
+            {
+                self.entry.local.env.push((member.key, value));
+            }
+        }
+    }
+
+    pub(super) fn env_names(&mut self, node: &Node, field: &str) {
+        for (item, field) in self.strings(node, field) {
+            if let (Some(value), Some(name)) = (self.variable("", &item, &field), item.text()) {
+                self.entry.local.env.insert(0, (name.into(), value));
+            }
+        }
+    }
+
+    pub(super) fn env_files(&mut self, node: &Node, field: &str) {
+        for (item, field) in self.strings(node, field) {
+            let path = self.text(&item, &field);
+            self.entry.local.env_files.extend(path);
+        }
+    }
+
+    pub(super) fn inherit_env(&mut self, node: &Node, field: &str) {
+        self.entry.local.inherit = match node.switch() {
+            Some(true) => Inherit::Everything,
+            Some(false) => Inherit::Nothing,
+            None => {
+                let names = self.strings(node, field);
+                Inherit::Names(
+                    names.iter().filter_map(|(name, _)| name.text()).map(str::to_owned).collect(),
+                    node.at,
+                )
+            }
+        };
+    }
+}

@@ -1,0 +1,13 @@
+//! From a document's tree to entries.
+
+mod entry;
+mod file;
+mod local;
+mod oauth;
+mod remote;
+mod settings;
+mod transport;
+mod words;
+
+pub(crate) use entry::{read_entry, unknown_key};
+pub(crate) use file::{FileContents, read_file};

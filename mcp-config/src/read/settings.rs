@@ -1,0 +1,116 @@
+//! Times, the pinned revision and tool filters.
+
+use super::entry::Reader;
+use crate::diagnostic::Diagnostic;
+use crate::dialect::keys::{Clock, Selection, Unit};
+use crate::document::Node;
+use crate::filter::Pattern;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Longer times are cut to this, so that adding them to a clock can't overflow.
+const LONGEST: f64 = 365.0 * 24.0 * 3600.0;
+
+impl Reader<'_> {
+    pub(super) fn time(&mut self, clock: Clock, unit: Unit, node: &Node, field: &str) {
+        if clock == Clock::Idle && (node.switch() == Some(false) || node.text() == Some("never")) {
+            self.entry.times.idle = Some(None);
+            return;
+        }
+        let Some(time) = self.duration(unit, node, field) else {
+            let problem =
+                Diagnostic::error("expected a time above zero").at(node.at).in_field(field);
+            return self.report(problem.with_help("write it as \"90s\", \"500ms\" or \"5m\""));
+        };
+        let times = &mut self.entry.times;
+        match clock {
+            Clock::Request => times.request = Some(time),
+            Clock::Max => times.max = Some(time),
+            Clock::Connect => times.connect = Some(time),
+            Clock::Idle => times.idle = Some(Some(time)),
+        }
+    }
+
+    fn duration(&mut self, unit: Unit, node: &Node, field: &str) -> Option<Duration> {
+        let text = node.text()?.trim().to_ascii_lowercase().replace('_', "");
+        let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+        let number = digits.trim_end().parse::<f64>().ok().filter(|number| *number > 0.0)?;
+        let seconds = match &text[digits.len()..] {
+            "" if self.unit_of(number, unit, node, field) == Unit::Millis => number / 1000.0,
+            "ms" => number / 1000.0,
+            "" | "s" | "sec" | "secs" | "second" | "seconds" => number,
+            "m" | "min" | "mins" | "minute" | "minutes" => number * 60.0,
+            "h" | "hour" | "hours" => number * 3600.0,
+            _ => return None,
+        };
+        Duration::try_from_secs_f64(seconds.min(LONGEST)).ok().filter(|time| !time.is_zero())
+    }
+
+    fn unit_of(&mut self, number: f64, unit: Unit, node: &Node, field: &str) -> Unit {
+        let (unit, guess) = match (unit, self.origin.dialect.0.timeout_unit) {
+            (Unit::Seconds | Unit::Millis, _) => return unit,
+            (_, None) if number > 3600.0 => {
+                (Unit::Millis, "a number above 3600 is read as milliseconds")
+            }
+            (_, Some(Unit::Millis)) if number < 1000.0 => (
+                Unit::Seconds,
+                "this file's host counts milliseconds, but a number under 1000 is read as seconds",
+            ),
+            (_, known) => return known.unwrap_or(Unit::Seconds),
+        };
+        let warning = Diagnostic::warning(guess).at(node.at).in_field(field);
+        self.report(
+            warning.with_help("to be sure, use `timeout_seconds`, or a unit as in \"90s\""),
+        );
+        unit
+    }
+
+    pub(super) fn protocol(&mut self, node: &Node, field: &str) {
+        match node.text().unwrap_or_default().trim().parse() {
+            Ok(version) => self.entry.protocol = Some(version),
+            Err(unknown) => {
+                self.report(Diagnostic::error(unknown.to_string()).at(node.at).in_field(field))
+            }
+        }
+    }
+
+    pub(super) fn tools(&mut self, selection: Selection, node: &Node, field: &str) {
+        if selection == Selection::IncludeIfList && node.is_map() {
+            return;
+        }
+        let mut patterns = Vec::new();
+        for (item, field) in self.strings(node, field) {
+            match item.text().and_then(Pattern::parse) {
+                Some(pattern) => patterns.push(pattern),
+                None => {
+                    let problem = Diagnostic::error(
+                        "this is not a valid regular expression, or it is too large",
+                    );
+                    self.report(
+                        problem
+                            .at(item.at)
+                            .in_field(&field)
+                            .with_help("look-around is not supported"),
+                    );
+                }
+            }
+        }
+        let filter = Arc::make_mut(&mut self.entry.filter);
+        match selection {
+            Selection::IncludeUnlessEmpty if patterns.is_empty() => {}
+            Selection::Include | Selection::IncludeUnlessEmpty | Selection::IncludeIfList => {
+                filter.names.include.get_or_insert_default().extend(patterns);
+            }
+            Selection::Exclude => filter.names.exclude.extend(patterns),
+            Selection::IncludeTags => filter.tags.include = Some(patterns),
+            Selection::ExcludeTags => filter.tags.exclude = patterns,
+        }
+    }
+
+    pub(super) fn inherit_file_settings(&mut self) {
+        Arc::make_mut(&mut self.entry.filter).switches = Arc::clone(&self.origin.tool_switches);
+        if let (None, Some(timeout)) = (self.entry.times.request, &self.origin.timeout) {
+            self.time(Clock::Request, Unit::OfDialect, timeout, "timeout");
+        }
+    }
+}

@@ -1,0 +1,205 @@
+//! A child's command line, directory and environment.
+
+use super::expander::{Expander, forbidden, path_text};
+use super::secrets;
+use crate::EnvFile;
+use crate::diagnostic::Diagnostic;
+use crate::dialect::Quirk;
+use crate::entry::{Inherit, Local};
+use crate::explain::{Part, Provenance};
+use crate::template::Text;
+use mcp_host_core::{Command, Secret};
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+/// What every child inherits: enough to find programs, a home, a locale and the network.
+#[rustfmt::skip]
+const BASE: &[&str] = &[
+    "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TZ", "TMPDIR", "TEMP", "TMP",
+    "LANG", "LANGUAGE", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME",
+    "XDG_CACHE_HOME", "XDG_CONFIG_DIRS", "XDG_CONFIG_HOME", "XDG_DATA_DIRS", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
+    "XDG_STATE_HOME",
+    "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
+    "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
+    "APPDATA", "LOCALAPPDATA", "USERPROFILE", "USERNAME", "USERDOMAIN", "HOMEDRIVE", "HOMEPATH", "PATHEXT", "ComSpec",
+    "SystemDrive", "SystemRoot", "windir", "ProgramData", "ProgramFiles", "ProgramFiles(x86)", "ProgramW6432",
+    "PROCESSOR_ARCHITECTURE",
+];
+
+/// By name, so that the order in which the environment lists them can't make two resolutions differ.
+type Environment = BTreeMap<String, Secret>;
+
+impl Expander<'_> {
+    pub(super) fn command(&mut self, local: &Local) -> Option<Command> {
+        let program = local.command.as_ref()?;
+        if !self.scope.policy.allows_stdio() {
+            return self.invalid(program, forbidden("starting a program"));
+        }
+        let whole = self.expand(program);
+        let whole_provenance = std::mem::take(&mut self.provenance);
+        let cwd = self.cwd(local);
+        let may_split = local.args.is_empty() || self.origin.dialect.has(Quirk::SplitsCommand);
+        let is_line =
+            |whole: &str, this: &mut Self| !this.is_program(whole, program, cwd.as_deref());
+        let (name, words) = match (whole, &local.words[..]) {
+            (Some(whole), [first, rest @ ..]) if may_split && is_line(&whole, self) => {
+                (self.expand(first), rest)
+            }
+            (whole, _) => {
+                self.provenance = whole_provenance;
+                (whole, &[][..])
+            }
+        };
+        let name = name.and_then(|name| self.program(&name, program));
+        self.explain(|| Part::Command, name.as_deref());
+        let args = self.arguments(words.iter().chain(&local.args));
+        let environment = self.environment(local);
+        let command = args.into_iter().fold(Command::new(name?), Command::with_arg);
+        let command = environment
+            .into_iter()
+            .fold(command, |command, (name, value)| command.with_env(name, value));
+        Some(cwd.iter().fold(command, |command, cwd| command.with_cwd(path_text(cwd))))
+    }
+
+    fn program(&mut self, name: &str, text: &Text) -> Option<String> {
+        if name.trim().is_empty() {
+            return self.invalid(
+                text,
+                Diagnostic::error("it is empty once its placeholders are filled in"),
+            );
+        }
+        self.path_from(Path::new(""), name, text).map(|path| path_text(&path))
+    }
+
+    /// Whether a file has all of `name` as its name, blanks included.
+    fn is_program(&mut self, name: &str, text: &Text, cwd: Option<&Path>) -> bool {
+        let Some(path) = self.path_from(Path::new(""), name, text) else { return false };
+        let cwd = cwd.unwrap_or(&self.origin.folders.current);
+        cwd.join(&path).is_file()
+            || which::which_in(path, self.scope.environment.get("PATH"), cwd).is_ok()
+    }
+
+    fn cwd(&mut self, local: &Local) -> Option<PathBuf> {
+        let cwd = match &local.cwd {
+            Some(cwd) => self.path(cwd),
+            None if self.origin.dialect.has(Quirk::StartsInWorkspace) => {
+                self.trace(|| Provenance::Editor("workspaceFolder".to_owned()));
+                Some(self.origin.folders.workspace.clone())
+            }
+            None => return None,
+        };
+        self.explain(|| Part::Cwd, cwd.as_deref().and_then(Path::to_str));
+        cwd
+    }
+
+    fn arguments<'t>(&mut self, texts: impl Iterator<Item = &'t Text>) -> Vec<String> {
+        let mut args: Vec<String> = Vec::new();
+        for (index, text) in texts.enumerate() {
+            let arg = self.expand(text);
+            self.explain(|| Part::Argument(index), arg.as_deref());
+            for secret in secrets::in_argument(
+                args.last().map(String::as_str),
+                arg.as_deref().unwrap_or_default(),
+            ) {
+                self.scrubber.add(&text.field, secret.into());
+            }
+            args.extend(arg);
+        }
+        args
+    }
+
+    fn environment(&mut self, local: &Local) -> Environment {
+        let mut environment = Environment::new();
+        for name in BASE {
+            let Some(value) = self.scope.environment.get(name) else { continue };
+            // A proxy's address may hold a password.
+            if let Some(password) = secrets::url_password(&value) {
+                self.scrubber.add(name, password.into());
+            }
+            self.trace(|| Provenance::Inherited);
+            self.set(&mut environment, name, Some(value.into()));
+        }
+        for (name, value) in self.inherited(local) {
+            self.trace(|| Provenance::Inherited);
+            self.set(&mut environment, &name, Some(value));
+        }
+        for text in &local.env_files {
+            for (name, value) in self.env_file(text).unwrap_or_default().iter() {
+                self.trace(|| Provenance::EnvFile);
+                self.set(&mut environment, name, Some(value.clone()));
+            }
+        }
+        for (name, text) in &local.env {
+            let value = self.expand(text);
+            self.set(&mut environment, name, value.map(Secret::from));
+        }
+        environment
+    }
+
+    fn set(&mut self, environment: &mut Environment, name: &str, value: Option<Secret>) {
+        self.explain(|| Part::Env(name.to_owned()), value.as_ref().map(Secret::expose));
+        let Some(value) = value else { return };
+        let is_base = BASE.contains(&name)
+            && self.scope.environment.get(name).as_deref() == Some(value.expose());
+        if !is_base {
+            self.scrubber.add(name, value.clone());
+            secrets::url_password(value.expose())
+                .into_iter()
+                .for_each(|it| self.scrubber.add(name, it.into()));
+        }
+        // On Windows, `Path` must replace `PATH`.
+        environment
+            .insert(if cfg!(windows) { name.to_uppercase() } else { name.to_owned() }, value);
+    }
+
+    fn inherited(&mut self, local: &Local) -> Environment {
+        let policy = &self.scope.policy;
+        let mut names = match &local.inherit {
+            Inherit::Nothing => Vec::new(),
+            Inherit::Everything => self.scope.environment.names(),
+            Inherit::Names(names, at) => {
+                let refused = names.iter().filter(|name| !policy.allows_variable(name));
+                let refusal = |name| {
+                    forbidden(&format!("reading the variable {name}"))
+                        .at(*at)
+                        .in_field("inherit_env")
+                };
+                self.problems.extend(refused.map(refusal));
+                names.clone()
+            }
+        };
+        // Windows keeps each drive's directory under a name such as `=C:`.
+        names.retain(|name| policy.allows_variable(name) && !name.contains('='));
+        names
+            .into_iter()
+            .filter_map(|name| self.scope.environment.get(&name).map(|value| (name, value.into())))
+            .collect()
+    }
+
+    fn env_file(&mut self, text: &Text) -> Option<EnvFile> {
+        let path = self.path(text);
+        self.explain(
+            || Part::Setting(text.field.to_string()),
+            path.as_deref().and_then(Path::to_str),
+        );
+        let contents = self.existing_file(&path?, text)?;
+        let problem = |error| Diagnostic::error(format!("the env file is malformed at {error}"));
+        EnvFile::read(None, contents)
+            .map_err(|error| self.problems.push(text.about(problem(error))))
+            .ok()
+    }
+
+    /// The contents of the file that `text` names. If there is none, the entry is skipped.
+    pub(super) fn existing_file(&mut self, path: &Path, text: &Text) -> Option<String> {
+        let contents =
+            self.read_file(path).map_err(|problem| self.problems.push(text.about(problem))).ok()?;
+        if contents.is_none() {
+            let problem = Diagnostic::warning("the file does not exist");
+            self.skip(
+                &text.field,
+                text.about(problem.with_help("a relative path starts at the workspace")),
+            );
+        }
+        contents
+    }
+}

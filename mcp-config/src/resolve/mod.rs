@@ -1,0 +1,89 @@
+//! The one way from an entry and a scope to a server.
+
+mod expander;
+mod local;
+mod oauth;
+mod remote;
+pub(crate) mod secrets;
+
+pub(crate) use expander::{Expander, Options};
+
+use crate::diagnostic::Diagnostic;
+use crate::entry::{Entry, Kind};
+use crate::explain::Explained;
+use crate::resolved::Resolved;
+use crate::{Resolution, ResolvedServer, Scope, ServerSpec, State};
+use mcp_host_core::{Endpoint, TransportKind};
+use std::sync::Arc;
+
+/// The resolution, and each value with its provenance if `options` asks for that.
+pub(crate) fn resolve(
+    spec: &ServerSpec,
+    scope: &Scope,
+    options: Options<'_>,
+) -> (Resolution, Vec<Explained>) {
+    let entry = &*spec.entry;
+    let mut expander = Expander::new(&entry.origin, scope, options);
+    let wanted = !entry.disabled || options.explains;
+    let server = if wanted { server(entry, &mut expander) } else { None };
+    if entry.disabled {
+        expander.problems.clear();
+        expander.missing.clear();
+    }
+    let Expander { problems, missing, explained, .. } = expander;
+    let errors = || entry.diagnostics.iter().chain(&problems).filter(|it| it.is_error());
+    let (state, reason) = if entry.disabled {
+        (State::Disabled, Some("it is switched off in the config".to_owned()))
+    } else if errors().next().is_some() {
+        (State::Invalid, Some(errors().map(Diagnostic::message).collect::<Vec<_>>().join("; ")))
+    } else if !problems.is_empty() {
+        (
+            State::Skipped,
+            Some(problems.iter().map(Diagnostic::brief).collect::<Vec<_>>().join("; ")),
+        )
+    } else {
+        (State::Ready, None)
+    };
+    let mut diagnostics = entry.diagnostics.clone();
+    diagnostics.extend(problems.into_iter().map(|problem| entry.own(problem)));
+    diagnostics.sort_by_key(Diagnostic::offset);
+    let server = server.filter(|_| state == State::Ready);
+    (Resolution { spec: spec.clone(), state, server, missing, reason, diagnostics }, explained)
+}
+
+/// Goes through every field, also after a fault, so that one run finds all that is wrong.
+fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedServer> {
+    expander.problems.extend_from_slice(&entry.lacks);
+    let kind = match &entry.kind {
+        Kind::Unknown => return None,
+        Kind::Stdio => TransportKind::Stdio,
+        Kind::Http { .. } => TransportKind::StreamableHttp,
+        Kind::Sse => TransportKind::Sse,
+        Kind::Other { name, otherwise } => match expander.scope.custom(name) {
+            Some(name) => TransportKind::Custom(name.to_owned()),
+            None => {
+                expander.problems.push(otherwise.clone());
+                return None;
+            }
+        },
+    };
+    let mut endpoint = Endpoint::new(kind);
+    if let Some(command) = expander.command(&entry.local) {
+        endpoint = endpoint.with_command(command);
+    }
+    let endpoint = expander.address(&entry.remote, endpoint);
+    let headers = expander.headers(entry);
+    let oauth = expander.oauth(&entry.remote.oauth);
+    Some(ResolvedServer(Arc::new(Resolved {
+        id: Arc::clone(&entry.id),
+        endpoint,
+        falls_back: matches!(entry.kind, Kind::Http { falls_back: true }),
+        times: entry.times,
+        protocol: entry.protocol,
+        filter: Arc::clone(&entry.filter),
+        oauth,
+        passthrough: entry.remote.passthrough.clone(),
+        headers,
+        scrubber: std::mem::take(&mut expander.scrubber),
+    })))
+}

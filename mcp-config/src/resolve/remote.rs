@@ -1,0 +1,140 @@
+//! A server's URL and headers.
+
+use super::expander::{Expander, forbidden};
+use super::secrets;
+use crate::ConfiguredHeader;
+use crate::diagnostic::Diagnostic;
+use crate::entry::{Entry, Header, Remote};
+use crate::explain::Part;
+use crate::template::Text;
+use mcp_host_core::{Endpoint, TransportKind};
+use mcp_interp::{Key, Source};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use std::path::Path;
+use url::Url;
+
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
+
+impl<'a> Expander<'a> {
+    /// Adds the URL and the CA file to `endpoint`.
+    pub(super) fn address(&mut self, remote: &Remote, mut endpoint: Endpoint) -> Endpoint {
+        if let Some(text) = &remote.url {
+            let url = self.expand_with(text, encode_agent);
+            self.explain(|| Part::Url, url.as_deref());
+            let is_custom = matches!(endpoint.kind(), TransportKind::Custom(_));
+            if let Some(url) = url.as_deref().and_then(|url| self.checked_url(url, text, is_custom))
+            {
+                secrets::in_url(url).for_each(|secret| self.scrubber.add("url", secret.into()));
+                endpoint = endpoint.with_url(url);
+            }
+        }
+        if let Some(text) = &remote.ca_file {
+            let path = self.path(text);
+            self.explain(
+                || Part::Setting("ca_file".to_owned()),
+                path.as_deref().and_then(Path::to_str),
+            );
+            if let Some(path) = path.filter(|path| self.existing_file(path, text).is_some()) {
+                endpoint = endpoint.with_ca_file(path);
+            }
+        }
+        endpoint
+    }
+
+    fn checked_url<'u>(&mut self, url: &'u str, text: &Text, is_custom: bool) -> Option<&'u str> {
+        let url = url.trim_matches([' ', '\u{a0}']);
+        let scheme = url.split_once("://").map(|(scheme, _)| scheme);
+        let foreign = self
+            .origin
+            .dialect
+            .0
+            .schemes
+            .iter()
+            .find(|known| Some(**known) == scheme && !is_custom);
+        if let Some(scheme) = foreign {
+            self.problems.push(
+                text.about(Diagnostic::warning(format!(
+                    "the `{scheme}` transport is not supported"
+                ))),
+            );
+            return None;
+        }
+        match if is_custom { Ok(()) } else { check_url(url) } {
+            Err(problem) => self.invalid(text, problem),
+            Ok(()) if self.scope.policy.allows_url(url) => Some(url),
+            Ok(()) => self.invalid(text, forbidden("this URL")),
+        }
+    }
+
+    pub(super) fn headers(&mut self, entry: &'a Entry) -> Vec<ConfiguredHeader> {
+        if entry.local.command.is_none() {
+            for (name, text) in &entry.local.env {
+                // After a fault, a filler keeps the headers from reporting it again.
+                let value = self.expand(text).unwrap_or_else(|| "?".to_owned());
+                self.locals.insert(name, value);
+            }
+            self.provenance.clear();
+        }
+        entry
+            .remote
+            .headers
+            .iter()
+            .filter_map(|header| self.header(header, &entry.remote))
+            .collect()
+    }
+
+    fn header(
+        &mut self,
+        Header { name, written, value: text }: &Header,
+        remote: &Remote,
+    ) -> Option<ConfiguredHeader> {
+        let bound = self.bind(text, |key| remote.caller_header(key).is_some());
+        let shown =
+            bound.as_ref().and_then(|bound| bound.render(|key| Some(format!("${{{key}}}"))).ok());
+        self.explain(|| Part::Header(written.to_string()), shown.as_deref().map(str::trim));
+        let bound = bound?;
+        // Each stretch between a caller's values is a secret of its own.
+        for part in bound.render(|_| Some("\0")).unwrap_or_default().split('\0') {
+            self.scrubber.add(written, part.trim().into());
+        }
+        let slots = bound.keys().map(|key| remote.caller_header(key)).collect();
+        ConfiguredHeader::new(name.clone(), bound, slots).or_else(|| {
+            let problem =
+                Diagnostic::error("the value holds a control character, such as a line break");
+            self.invalid(text, problem.with_help("look at the value, and at the variables in it"))
+        })
+    }
+}
+
+fn encode_agent(key: Key<'_>, value: String) -> String {
+    if key.source() == Source::Agent {
+        utf8_percent_encode(&value, RESERVED).to_string()
+    } else {
+        value
+    }
+}
+
+/// Looks at the text first, since `Url::parse` quietly repairs much of this.
+fn check_url(url: &str) -> Result<(), Diagnostic> {
+    let refuse = |cause: &str, help| Err(Diagnostic::error(cause).with_help(help));
+    let (scheme, rest) = url.split_once("://").unwrap_or_default();
+    let authority = rest.split(['/', '\\', '?', '#']).next().unwrap_or_default();
+    if url.contains(char::is_control) {
+        refuse("the URL holds a control character", "look for a line break in it, or in a variable")
+    } else if !scheme.eq_ignore_ascii_case("http") && !scheme.eq_ignore_ascii_case("https") {
+        refuse("the URL's scheme must be http or https", "start it with `https://`")
+    } else if authority.is_empty() {
+        refuse("the URL has no host", "write it as `https://HOST/PATH`")
+    } else if authority.contains('@') {
+        refuse(
+            "the URL holds a user name or password",
+            "send credentials in an `Authorization` header",
+        )
+    } else if url.contains('#') {
+        refuse("the URL has a fragment", "remove the `#` and what follows, or write it as `%23`")
+    } else {
+        Url::parse(url)
+            .map(drop)
+            .map_err(|cause| Diagnostic::error(format!("the URL is not valid: {cause}")))
+    }
+}

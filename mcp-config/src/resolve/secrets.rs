@@ -1,0 +1,92 @@
+//! Tells likely credentials from other text.
+
+use crate::suggest::fold;
+
+const CREDENTIAL_WORDS: &[&str] = &[
+    "token",
+    "secret",
+    "password",
+    "passwd",
+    "pass",
+    "key",
+    "auth",
+    "authorization",
+    "credential",
+    "credentials",
+    "bearer",
+    "cookie",
+];
+const TOKEN_PREFIXES: &[&str] = &[
+    "sk-",
+    "sk_live_",
+    "ghp_",
+    "gho_",
+    "ghs_",
+    "github_pat_",
+    "glpat-",
+    "xoxb-",
+    "xoxp-",
+    "AKIA",
+    "AIza",
+    "eyJ",
+];
+
+/// Whether a flag, variable or header of this name would hold a credential.
+pub(crate) fn is_credential_name(name: &str) -> bool {
+    let folded = fold(name);
+    let last_word = name.rsplit(['-', '_']).next().unwrap_or_default();
+    CREDENTIAL_WORDS.iter().any(|word| folded.ends_with(word))
+        || last_word.eq_ignore_ascii_case("pat")
+}
+
+/// Whether `value` starts as the tokens of some well-known service do.
+pub(crate) fn is_known_token(value: &str) -> bool {
+    value.len() >= 20
+        && !value.contains([' ', '/', '@'])
+        && TOKEN_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
+}
+
+/// The password in `scheme://user:password@host`.
+pub(crate) fn url_password(text: &str) -> Option<&str> {
+    let (login, _) = text.split_once("://")?.1.split(['?', ' ']).next()?.rsplit_once('@')?;
+    login.split_once(':').filter(|(user, _)| !user.contains('/')).map(|(_, password)| password)
+}
+
+/// The likely credentials in an argument. The rest stays readable in a launcher's errors.
+pub(crate) fn in_argument<'a>(
+    previous: Option<&str>,
+    arg: &'a str,
+) -> impl Iterator<Item = &'a str> {
+    let is_flag =
+        |flag: &str| flag.starts_with('-') && !flag.contains('=') && is_credential_name(flag);
+    let whole = (previous.is_some_and(is_flag) && !arg.starts_with("--")) || is_known_token(arg);
+    let named = |pair: &'a str| {
+        let pair = pair
+            .split_once('=')
+            .filter(|(flag, _)| matches!(*flag, "--header" | "--env"))
+            .map_or(pair, |it| it.1);
+        let (name, value) = pair.split_once(['=', ':'])?;
+        (is_credential_name(name.trim()) || is_known_token(value)).then_some(value.trim())
+    };
+    let query =
+        arg.split_once('?').filter(|(before, _)| before.contains("://")).map(|(_, query)| query);
+    let pairs = [arg].into_iter().chain(query.into_iter().flat_map(|query| query.split('&')));
+    whole.then_some(arg).into_iter().chain(url_password(arg)).chain(pairs.filter_map(named))
+}
+
+/// A URL, and those of its parts that a server might repeat alone.
+pub(super) fn in_url(url: &str) -> impl Iterator<Item = &str> {
+    let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
+    let target = rest.find(['/', '?']).map_or("", |start| &rest[start..]);
+    let (path, query) = target.split_once('?').unwrap_or((target, ""));
+    // A short segment of plain letters is a word, such as `messages`, and would match ordinary text.
+    let is_opaque = |segment: &&str| {
+        segment.len() >= 16 || !segment.bytes().all(|byte| byte.is_ascii_lowercase())
+    };
+    let values = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
+    [url, target]
+        .into_iter()
+        .chain(path.split('/').filter(is_opaque))
+        .chain(values)
+        .chain(url_password(url))
+}

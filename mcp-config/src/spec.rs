@@ -1,0 +1,208 @@
+use crate::diagnostic::{Diagnostic, Span};
+use crate::document::{Member, Node, Value};
+use crate::entry::{Entry, Kind};
+use crate::origin::{Folders, Need, Origin};
+use crate::read::read_entry;
+use crate::resolve::{Options, resolve};
+use crate::{Dialect, Input, Resolution, Scope};
+use http::HeaderName;
+use mcp_host_core::TransportKind;
+use std::collections::HashSet;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// One server's entry as written, with its placeholders. It never changes, and clones are cheap.
+///
+/// Making one never fails. An entry that is wrong resolves to [`State::Invalid`](crate::State).
+///
+/// ```
+/// use mcp_config::{Scope, ServerSpec, State};
+///
+/// let spec = ServerSpec::http("crm", "https://crm.example.com/mcp")
+///     .header("Authorization", "Bearer ${CRM_TOKEN}");
+/// let scope = Scope::new().variables([("CRM_TOKEN", "s3cret")]);
+/// assert_eq!(spec.resolve(&scope).state(), State::Ready);
+/// ```
+#[derive(Clone)]
+pub struct ServerSpec {
+    pub(crate) entry: Arc<Entry>,
+    /// Entries of the same name in earlier layers, the latest first.
+    pub(crate) hidden: Vec<Arc<Entry>>,
+}
+
+impl From<Entry> for ServerSpec {
+    fn from(entry: Entry) -> Self {
+        Self { entry: Arc::new(entry), hidden: Vec::new() }
+    }
+}
+
+impl ServerSpec {
+    /// A child process. Like every value given here, `command` may hold placeholders.
+    pub fn stdio(id: impl AsRef<str>, command: impl AsRef<str>) -> Self {
+        Self::from_json(id, &serde_json::json!({ "command": command.as_ref() }))
+    }
+
+    /// An HTTP server: Streamable HTTP, with the fallback to HTTP+SSE.
+    pub fn http(id: impl AsRef<str>, url: impl AsRef<str>) -> Self {
+        Self::from_json(id, &serde_json::json!({ "url": url.as_ref() }))
+    }
+
+    /// An entry with any of the keys that a config file takes.
+    pub fn from_json(id: impl AsRef<str>, entry: &serde_json::Value) -> Self {
+        let origin = Arc::new(Origin { folders: Folders::here(), ..Origin::default() });
+        let node = Node::from_json(entry, origin.limits.nesting, origin.limits);
+        let mut entry = read_entry(&member(id.as_ref(), node.clone().unwrap_or_default()), &origin);
+        if let Err(problem) = node {
+            entry.diagnostics = vec![entry.own(problem)];
+        }
+        entry.into()
+    }
+
+    /// Adds an argument.
+    #[must_use]
+    pub fn arg(self, arg: impl AsRef<str>) -> Self {
+        self.args([arg])
+    }
+
+    /// Adds arguments.
+    #[must_use]
+    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+        self.with("args", Value::List(args.into_iter().map(text).collect()))
+    }
+
+    /// Sets a variable of the child's environment.
+    #[must_use]
+    pub fn env(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.with("env", Value::map(vec![member(name.as_ref(), text(value))]))
+    }
+
+    /// Sets the child's working directory.
+    #[must_use]
+    pub fn cwd(self, path: impl AsRef<str>) -> Self {
+        self.with("cwd", text(path).value)
+    }
+
+    /// Adds a header. As in a file, a name may stand only once.
+    #[must_use]
+    pub fn header(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+        self.with("headers", Value::map(vec![member(name.as_ref(), text(value))]))
+    }
+
+    /// Reads the entry again with one more key. The reader adds up lists and maps under equal keys.
+    fn with(self, key: &str, value: Value) -> Self {
+        let Entry { id, at, origin, node, unnamed, disabled, .. } = &*self.entry;
+        if !node.is_map() {
+            return self;
+        }
+        let added = Member::new(key, *at, Node { value, at: *at });
+        let members = node.members().iter().cloned().chain([added]).collect();
+        let node = Node { value: Value::Map(members), at: node.at };
+        let mut entry = read_entry(
+            &Member { unnamed: *unnamed, ..Member::new(Arc::clone(id), *at, node) },
+            origin,
+        );
+        entry.disabled |= disabled;
+        Self { entry: Arc::new(entry), ..self }
+    }
+
+    pub(crate) fn switched_off(self) -> Self {
+        self.with("disabled", Value::Bare("true".into()))
+    }
+
+    /// The server's name.
+    pub fn id(&self) -> &str {
+        &self.entry.id
+    }
+
+    /// The file that it came from, as its path was given.
+    pub fn source(&self) -> Option<&Path> {
+        self.entry.origin.source.path()
+    }
+
+    /// The dialect that it was read in.
+    pub fn dialect(&self) -> Dialect {
+        self.entry.origin.dialect
+    }
+
+    /// The entries of the same name that this one replaced, the latest first.
+    pub fn hides(&self) -> impl Iterator<Item = Self> {
+        self.hidden.iter().map(|entry| Self { entry: Arc::clone(entry), hidden: Vec::new() })
+    }
+
+    /// The transport, unless the entry names none, or one that is not built in.
+    pub fn transport(&self) -> Option<TransportKind> {
+        match self.entry.kind {
+            Kind::Stdio => Some(TransportKind::Stdio),
+            Kind::Http { .. } => Some(TransportKind::StreamableHttp),
+            Kind::Sse => Some(TransportKind::Sse),
+            Kind::Unknown | Kind::Other { .. } => None,
+        }
+    }
+
+    /// Whether the server is reached by URL, and so takes headers.
+    pub fn is_http(&self) -> bool {
+        matches!(self.entry.kind, Kind::Http { .. } | Kind::Sse) || self.entry.remote.url.is_some()
+    }
+
+    /// How long a request may go without progress.
+    pub fn timeout(&self) -> Duration {
+        self.entry.times.timeout()
+    }
+
+    /// The caller's headers that the entry lists in `passthrough`, or reads with a placeholder.
+    pub fn caller_header_names(&self) -> impl Iterator<Item = &HeaderName> {
+        self.entry.remote.caller_names.iter()
+    }
+
+    fn needs(&self) -> impl Iterator<Item = Need<'_>> {
+        self.entry.keys().filter(|_| !self.entry.disabled).map(|key| self.entry.origin.need(key))
+    }
+
+    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
+        self.needs()
+            .filter_map(|need| if let Need::Variable(name) = need { Some(name) } else { None })
+    }
+
+    /// The inputs that the entry uses, once each, so that an application can ask for them.
+    pub fn inputs(&self) -> Vec<Input> {
+        let mut seen = HashSet::new();
+        let ids = self
+            .needs()
+            .filter_map(|need| if let Need::Input(id) = need { Some(id) } else { None });
+        let declared = |id| self.entry.origin.inputs.get(id).cloned();
+        ids.filter(|id| seen.insert(*id))
+            .map(|id| declared(id).unwrap_or_else(|| Input::undeclared(id)))
+            .collect()
+    }
+
+    /// What is wrong with the entry in any scope.
+    pub fn diagnostics(&self) -> &[Diagnostic] {
+        &self.entry.diagnostics
+    }
+
+    /// Fills in the placeholders. This reads the files that the entry names, and starts nothing.
+    pub fn resolve(&self, scope: &Scope) -> Resolution {
+        resolve(self, scope, Options::default()).0
+    }
+}
+
+fn text(text: impl AsRef<str>) -> Node {
+    Value::Text(text.as_ref().into()).into()
+}
+
+fn member(key: &str, node: Node) -> Member {
+    Member::new(key, Span::default(), node)
+}
+
+impl fmt::Debug for ServerSpec {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ServerSpec")
+            .field("id", &self.id())
+            .field("transport", &self.transport())
+            .field("source", &self.source())
+            .field("dialect", &self.dialect())
+            .finish_non_exhaustive()
+    }
+}

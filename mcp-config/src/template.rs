@@ -1,0 +1,95 @@
+//! A templated value, with its field and place.
+
+use crate::diagnostic::{Diagnostic, Span};
+use crate::document::Node;
+use crate::origin::Origin;
+use mcp_interp::{ErrorKind, Key, Source, Syntax, Template};
+use std::ops::Range;
+
+const ESCAPE_HELP: &str = "write a placeholder as `${NAME}`, or `$${` for the text `${`";
+
+#[derive(Clone)]
+pub(crate) struct Text {
+    pub(crate) template: Template,
+    /// As the file spells it: `args[2]`.
+    pub(crate) field: Box<str>,
+    at: Span,
+    /// Where the template's own offsets start in the file, unless escapes have shifted them.
+    start: Option<usize>,
+}
+
+/// What becomes of a `${` that is not well formed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Malformed {
+    Refuse,
+    /// It may be shell syntax.
+    Keep,
+}
+
+impl Text {
+    /// A value that was not written as a template.
+    pub(crate) fn implied(template: Template, field: &str, at: Span) -> Self {
+        Self { template, field: field.into(), at, start: None }
+    }
+
+    /// Parses `node`, and adds what is wrong with it to `problems`.
+    pub(crate) fn parse(
+        node: &Node,
+        field: &str,
+        (syntax, malformed): (Syntax, Malformed),
+        origin: &Origin,
+        problems: &mut Vec<Diagnostic>,
+    ) -> Option<Self> {
+        let Some(written) = node.text() else {
+            let problem = node.mismatch("a string").in_field(field);
+            problems.push(problem.with_help("write the value in quotes"));
+            return None;
+        };
+        let syntax = syntax.max_depth(origin.limits.nesting);
+        let mut text = Self::implied(Template::default(), field, node.at);
+        text.start = origin.source.start_of(written, node.at);
+        let parsed = Template::parse_with(written, syntax).or_else(|error| {
+            if error.kind() != ErrorKind::Malformed || malformed == Malformed::Refuse {
+                return Err(error);
+            }
+            let warning =
+                Diagnostic::warning(format!("{error}, so it stays as text")).with_help(ESCAPE_HELP);
+            problems.push(text.about_part(warning, error.span(), "${".to_owned()));
+            Template::parse_with(written, syntax.lenient())
+        });
+        match parsed {
+            Ok(template) => return Some(Self { template, ..text }),
+            Err(error) if error.kind() == ErrorKind::Malformed => {
+                let problem = Diagnostic::error(error.to_string()).with_help(ESCAPE_HELP);
+                problems.push(text.about_part(problem, error.span(), "${".to_owned()));
+            }
+            Err(error) => problems.push(text.about(Diagnostic::error(error.to_string()))),
+        }
+        None
+    }
+
+    /// Puts `problem` at this value.
+    pub(crate) fn about(&self, problem: Diagnostic) -> Diagnostic {
+        problem.at(self.at).in_field(&self.field)
+    }
+
+    /// Puts `problem` at the placeholder for `key`, which takes `span` of this value.
+    pub(crate) fn about_key(
+        &self,
+        problem: Diagnostic,
+        key: Key<'_>,
+        span: Range<usize>,
+    ) -> Diagnostic {
+        let dollar = if key.source() == Source::Agent { "" } else { "$" };
+        self.about_part(problem, span, format!("{dollar}{{{key}}}"))
+    }
+
+    fn about_part(&self, problem: Diagnostic, part: Range<usize>, shown: String) -> Diagnostic {
+        match self.start {
+            Some(start) => {
+                self.about(problem).showing((start + part.start..start + part.end).into(), shown)
+            }
+            None => self.about(problem),
+        }
+    }
+}
