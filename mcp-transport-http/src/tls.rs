@@ -91,6 +91,11 @@ pub(crate) fn explain(error: &Error) -> &'static str {
         Error::InvalidCertificate(Bad::NotValidForName | Bad::NotValidForNameContext { .. }) => {
             "the server's certificate is for another host name"
         }
+        // What `openssl req -x509` makes. rustls has no variant of its own for it.
+        Error::InvalidCertificate(Bad::Other(why)) if why.to_string() == "CaUsedAsEndEntity" => {
+            "the server's certificate is untrusted, as it is marked as an authority's; issue it \
+             with `CA:FALSE`, and name its issuer in `ca_file`"
+        }
         Error::InvalidCertificate(_) => "the server's certificate is untrusted",
         Error::InvalidMessage(_) => "the server does not speak TLS; the URL may need http://",
         Error::General(why) if why == NO_ROOTS => NO_ROOTS,

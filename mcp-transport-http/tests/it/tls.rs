@@ -87,12 +87,16 @@ async fn a_private_authority_is_trusted_only_where_its_file_is_named() {
 }
 
 #[tokio::test]
-async fn name_and_expiry_are_checked_for_a_private_authority_too() {
+async fn name_expiry_and_use_are_checked_for_a_private_authority_too() {
     let (authority, server) = (Authority::new("ours"), Script::modern().http());
     let mut expired = for_loopback();
     expired.not_after = rcgen::date_time_ymd(2001, 1, 1);
+    let mut marked = for_loopback();
+    marked.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let misnamed = CertificateParams::new(["other.test".to_owned()]).unwrap();
-    for (params, words) in [(expired, "has expired"), (misnamed, "another host name")] {
+    for (params, words) in
+        [(expired, "has expired"), (misnamed, "another host name"), (marked, "CA:FALSE")]
+    {
         let url = authority.front(&server, params).await;
         let error = get(&url, Some(&authority.file())).await.unwrap_err();
         assert_failure(&error, Delivery::NotSent, Cause::Io, words);
