@@ -68,6 +68,8 @@ pub struct OAuthSettings {
     pub scopes: Vec<Secret>,
     /// The loopback port that receives the redirect. Any free one if absent.
     pub callback_port: Option<u16>,
+    /// The whole redirect URI, for a client that was registered with a certain host and path.
+    pub redirect_uri: Option<Secret>,
     /// The URL of a client ID metadata document, used as the client's id.
     pub client_metadata_url: Option<Secret>,
     /// How tokens are obtained.
