@@ -1,5 +1,5 @@
 use std::io::{self, ErrorKind};
-use std::net::Ipv4Addr;
+use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -7,7 +7,11 @@ use futures_util::stream::FuturesUnordered;
 use mcp_host_core::{AuthError, OAuthSettings, Secret};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
+use url::Host;
 
+use crate::remote::secure_url;
+
+const DEFAULT_REDIRECT_URI: &str = "http://127.0.0.1/callback";
 const MAX_REQUEST_BYTES: usize = 64 << 10;
 const MAX_CONNECTIONS: usize = 32;
 const CONNECTION_TIMEOUT: Duration = Duration::from_secs(10);
@@ -31,33 +35,56 @@ impl Callback {
     }
 }
 
-/// The loopback port that the browser is sent back to. It is open for one login.
-pub(crate) struct Listener {
-    socket: TcpListener,
-    pub(crate) redirect_uri: String,
+/// Where the browser is sent back to.
+pub(crate) struct Redirect {
+    pub(crate) uri: String,
+    /// Absent for an HTTPS address, whose answer only the application can bring.
+    pub(crate) listener: Option<Listener>,
 }
 
-impl Listener {
-    pub(crate) async fn bind(settings: &OAuthSettings) -> Result<Self, AuthError> {
-        let port = settings.callback_port.unwrap_or(0);
+impl Redirect {
+    pub(crate) async fn open(settings: &OAuthSettings) -> Result<Self, AuthError> {
+        let written = settings.redirect_uri.as_ref().map_or(DEFAULT_REDIRECT_URI, Secret::expose);
+        let mut url = secure_url("oauth.redirect_uri", written)?;
+        let address = match url.host() {
+            _ if url.scheme() == "https" => {
+                return Ok(Self { uri: written.to_owned(), listener: None });
+            }
+            Some(Host::Ipv4(address)) => IpAddr::V4(address),
+            Some(Host::Ipv6(address)) => IpAddr::V6(address),
+            _ => IpAddr::V4(Ipv4Addr::LOCALHOST),
+        };
+        let port = url.port().or(settings.callback_port).unwrap_or(0);
         let failed = |error: io::Error| {
             AuthError::new(format!(
                 "can't listen for the login on port {port}: {error}; free the port, or change \
-                 oauth.callback_port"
+                 oauth.callback_port or oauth.redirect_uri"
             ))
         };
-        let socket = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).await.map_err(failed)?;
-        let redirect_uri = format!("http://{}/callback", socket.local_addr().map_err(failed)?);
-        Ok(Self { socket, redirect_uri })
+        let socket = TcpListener::bind((address, port)).await.map_err(failed)?;
+        let bound = Some(socket.local_addr().map_err(failed)?.port());
+        // Servers compare it to the letter, and `Url` would add a slash.
+        let uri = if url.port() == bound {
+            written.to_owned()
+        } else {
+            let _ = url.set_port(bound);
+            url.into()
+        };
+        Ok(Self { uri, listener: Some(Listener(socket)) })
     }
+}
 
+/// A loopback port that is open for one login.
+pub(crate) struct Listener(TcpListener);
+
+impl Listener {
     /// Waits for the answer that carries `state`. Other requests are turned away, and end nothing.
     pub(crate) async fn wait(&self, state: &Secret) -> Result<Callback, AuthError> {
         // Browsers open spare connections and leave them silent, so all are served at once.
         let mut connections = FuturesUnordered::new();
         loop {
             tokio::select! {
-                accepted = self.socket.accept(), if connections.len() < MAX_CONNECTIONS => {
+                accepted = self.0.accept(), if connections.len() < MAX_CONNECTIONS => {
                     match accepted {
                         Ok((stream, _)) => connections
                             .push(tokio::time::timeout(CONNECTION_TIMEOUT, serve(stream, state))),

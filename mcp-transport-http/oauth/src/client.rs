@@ -79,9 +79,9 @@ impl Client {
             (Some(document), _) if takes_documents => Self::from_document(document),
             (_, Some(endpoint)) => register(remote, endpoint, metadata, registration).await,
             _ => Err(AuthError::new(format!(
-                "the authorization server does not register clients by itself; register one with \
-                 the redirect URI {} and set oauth.client_id and oauth.callback_port{}",
-                registration.redirect_uri,
+                "the authorization server does not register clients by itself; register one, with \
+                 a redirect URI such as http://127.0.0.1:8765/callback, and set oauth.client_id \
+                 and oauth.redirect_uri{}",
                 if takes_documents { ", or set oauth.client_metadata_url" } else { "" }
             ))),
         }

@@ -1,11 +1,12 @@
 use std::sync::Arc;
 
+use futures_util::FutureExt;
 use mcp_host_core::{AuthError, BoxFuture, Grantee, Secret};
 use oauth2::basic::BasicClient;
 use oauth2::{AuthUrl, ClientId, CsrfToken, PkceCodeChallenge, Scope};
 use url::Url;
 
-use crate::callback::{Callback, Listener};
+use crate::callback::{Callback, Redirect};
 use crate::client::{Client, Registration};
 use crate::discovery::{Discovery, lists};
 use crate::oauth::OAuthBuilder;
@@ -63,8 +64,8 @@ impl Login<'_> {
     pub(crate) async fn run(&self, remote: &mut Remote) -> Result<(Client, Tokens), AuthError> {
         let (settings, metadata) = (&self.grantee.settings, &self.discovery.metadata);
         let endpoint = self.authorization_endpoint()?;
-        let listener = Listener::bind(settings).await?;
-        let redirect_uri = listener.redirect_uri.as_str();
+        let redirect = Redirect::open(settings).await?;
+        let redirect_uri = redirect.uri.as_str();
         let registration =
             Registration { name: &self.options.client_name, redirect_uri, scopes: self.scopes };
         let mut client = Client::for_login(remote, settings, metadata, registration).await?;
@@ -72,7 +73,7 @@ impl Login<'_> {
         let (prompt, verifier) = self.prompt(endpoint, &client, redirect_uri);
         let limit = self.options.login_timeout;
         let callback =
-            tokio::time::timeout(limit, self.ask(prompt, &listener)).await.map_err(|_| {
+            tokio::time::timeout(limit, self.ask(prompt, &redirect)).await.map_err(|_| {
                 AuthError::login_required(format!("nobody completed the login in {limit:?}"))
             })??;
         let code = self.code_in(&callback, remote)?;
@@ -122,22 +123,30 @@ impl Login<'_> {
     }
 
     /// The answer from the browser or the one that was pasted, whichever comes first.
-    async fn ask(&self, prompt: LoginPrompt, listener: &Listener) -> Result<Callback, AuthError> {
+    async fn ask(&self, prompt: LoginPrompt, redirect: &Redirect) -> Result<Callback, AuthError> {
         let state = prompt.state.clone();
         let pasted = async {
             let Some(pasted) = (self.handler)(prompt).await? else {
-                return std::future::pending().await;
+                return Ok(None);
             };
-            Callback::parse(pasted.expose(), &state).ok_or_else(|| {
+            Callback::parse(pasted.expose(), &state).map(Some).ok_or_else(|| {
                 AuthError::login_required(
                     "the pasted text is not this login's callback URL; copy the whole address \
                      that the browser ends on",
                 )
             })
         };
+        let Some(listener) = &redirect.listener else {
+            return pasted.await?.ok_or_else(|| {
+                AuthError::login_required(
+                    "oauth.redirect_uri is not on this machine, so the address that the browser \
+                     ends on has to be pasted",
+                )
+            });
+        };
         tokio::select! {
             callback = listener.wait(&state) => callback,
-            callback = pasted => callback,
+            Some(callback) = pasted.map(Result::transpose) => callback,
         }
     }
 

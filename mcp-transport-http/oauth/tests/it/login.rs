@@ -161,6 +161,29 @@ async fn a_busy_callback_port_is_named() {
 }
 
 #[tokio::test]
+async fn a_redirect_uri_keeps_its_host_and_path_and_gets_a_port() {
+    let mock = Mock::start().await;
+    let mut grantee = mock.grantee();
+    grantee.settings.redirect_uri = Some("http://localhost/oauth/done".into());
+    log_in(grantee).await.unwrap();
+    let sent = Url::parse(mock.sent("/token", "redirect_uri")[0].as_str().unwrap()).unwrap();
+    assert_eq!((sent.host_str(), sent.path()), (Some("localhost"), "/oauth/done"));
+}
+
+#[tokio::test]
+async fn an_https_redirect_uri_is_sent_as_written_and_answered_by_the_application() {
+    let mock = Mock::start().await;
+    let mut grantee = mock.grantee();
+    grantee.settings.redirect_uri = Some("https://app.invalid".into());
+    let waiting = OAuth::builder().on_login(|_| async { Ok(None) }).build();
+    assert_says(waiting.credentials(grantee.clone()).login(None).await, "has to be pasted");
+
+    let oauth = OAuth::builder().on_login(|it| async move { Ok(Some(consent(&it).await.into())) });
+    oauth.build().credentials(grantee).login(None).await.unwrap();
+    assert_eq!(mock.sent("/token", "redirect_uri"), ["https://app.invalid"]);
+}
+
+#[tokio::test]
 async fn a_configured_client_comes_before_a_document_and_that_before_registration() {
     const DOCUMENT: &str = "https://app.invalid/client.json";
     let mock = Mock::start().await;
