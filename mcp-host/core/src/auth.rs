@@ -64,6 +64,8 @@ pub struct OAuthSettings {
     pub client_id: Option<Secret>,
     /// That client's secret.
     pub client_secret: Option<Secret>,
+    /// The only authorization server that the id and secret may be sent to.
+    pub issuer: Option<Secret>,
     /// The scopes to ask for, in place of those that the server suggests.
     pub scopes: Vec<Secret>,
     /// The loopback port that receives the redirect. Any free one if absent.

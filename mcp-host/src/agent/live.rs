@@ -1,0 +1,105 @@
+//! An agent on a host: its current table, and how one table gives way to the next.
+
+use std::sync::Arc;
+
+use mcp_config::{Config, Scope};
+use parking_lot::{Mutex, RwLock};
+
+use super::{Agent, Slot, Table};
+use crate::CleanupError;
+use crate::shared::{Shared, Tenant};
+
+pub(crate) struct LiveAgent {
+    pub(crate) tenant: Arc<Tenant>,
+    host_scope: Scope,
+    /// The host's config, or `None` once the agent is closed. Its lock orders changes to the
+    /// table, so that readers never wait while entries are resolved.
+    base: Mutex<Option<Config>>,
+    table: RwLock<Arc<Table>>,
+}
+
+impl LiveAgent {
+    pub(crate) fn new(
+        shared: &Arc<Shared>,
+        base: &Config,
+        scope: &Scope,
+        agent: Agent,
+    ) -> Arc<Self> {
+        let live = Self {
+            tenant: Tenant::new(Arc::clone(shared), agent.id().map(str::to_owned)),
+            host_scope: scope.clone(),
+            base: Mutex::new(Some(base.clone())),
+            table: RwLock::new(Arc::new(Table::new(agent, Vec::new()))),
+        };
+        live.rebuild(|_, _| {});
+        Arc::new(live)
+    }
+
+    pub(crate) fn table(&self) -> Arc<Table> {
+        Arc::clone(&self.table.read())
+    }
+
+    pub(crate) fn is_closed(&self) -> bool {
+        self.tenant.tasks.is_closed()
+    }
+
+    /// Changes the host's config or the agent's description, and resolves every entry again.
+    pub(crate) fn rebuild(&self, change: impl FnOnce(&mut Config, &mut Agent)) {
+        let mut base = self.base.lock();
+        let Some(base) = base.as_mut() else { return };
+        let old = self.table();
+        let mut agent = old.agent.clone();
+        change(base, &mut agent);
+        let scope = agent.scope(&self.host_scope);
+        let slots = Table::specs(base, &agent).into_iter().map(|spec| {
+            let previous = old.get(spec.id());
+            Arc::new(Slot::resolve(&self.tenant, spec, &scope, previous))
+        });
+        let slots = slots.collect();
+        self.replace(&old, Table::new(agent, slots));
+    }
+
+    /// Resolves one entry again, before it is reconnected.
+    pub(crate) fn refresh_server(&self, id: &str) {
+        let _ordered = self.base.lock();
+        let old = self.table();
+        let Some(previous) = old.get(id) else { return };
+        let scope = old.agent.scope(&self.host_scope);
+        let slot = Slot::resolve(&self.tenant, previous.spec.clone(), &scope, Some(previous));
+        if !slot.is_same_as(previous) {
+            let slot = Arc::new(slot);
+            let slots = old.slots.iter().map(|s| if Arc::ptr_eq(s, previous) { &slot } else { s });
+            self.replace(&old, Table::new(old.agent.clone(), slots.cloned().collect()));
+        }
+    }
+
+    pub(crate) fn close(&self) {
+        let mut base = self.base.lock();
+        *base = None;
+        self.tenant.tasks.close();
+        self.tenant.watchers.close();
+        let old = self.table();
+        self.replace(&old, Table::new(old.agent.clone(), Vec::new()));
+    }
+
+    pub(crate) fn take_cleanup(&self) -> CleanupError {
+        std::mem::take(&mut self.tenant.cleanup.lock())
+    }
+
+    fn replace(&self, old: &Table, new: Table) {
+        let new = Arc::new(new);
+        *self.table.write() = Arc::clone(&new);
+        for gone in differing(old, &new) {
+            gone.target.iter().for_each(|target| target.retire());
+        }
+        for slot in differing(old, &new).chain(differing(&new, old)) {
+            self.tenant.watchers.announce_server(slot.spec.id());
+        }
+    }
+}
+
+/// The ready entries of `table` that `other` lacks, or has with other values.
+fn differing<'a>(table: &'a Table, other: &'a Table) -> impl Iterator<Item = &'a Arc<Slot>> {
+    let ready = table.slots.iter().filter(|slot| slot.target.is_some());
+    ready.filter(|slot| other.get(slot.spec.id()).is_none_or(|kept| !kept.is_same_as(slot)))
+}

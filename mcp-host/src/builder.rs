@@ -1,0 +1,170 @@
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_config::{Config, Scope};
+use mcp_host_core::{Authorizer, Connector, ReceiveLimits};
+use serde_json::json;
+use tokio::sync::Semaphore;
+
+use crate::connection::{Registry, modern_meta};
+use crate::limits::Quota;
+use crate::shared::Shared;
+use crate::trace::Sink;
+use crate::{Handlers, Host, Limits, LogLevel, TraceEvent, WireRecord};
+
+/// Ending more sessions at once than this would risk running out of file descriptors.
+const CLOSING_SESSIONS: usize = 256;
+
+/// Sets up a [`Host`]. Get one from [`Host::builder`].
+#[must_use]
+pub struct HostBuilder {
+    config: Config,
+    scope: Scope,
+    limits: Limits,
+    connectors: HashMap<String, Arc<dyn Connector>>,
+    authorizer: Option<Arc<dyn Authorizer>>,
+    handlers: Handlers,
+    client_info: String,
+    timeout: Option<Duration>,
+    log_level: Option<LogLevel>,
+    trace: Option<Sink<TraceEvent>>,
+    wire: Option<Sink<WireRecord>>,
+}
+
+impl HostBuilder {
+    pub(crate) fn new(config: Config) -> Self {
+        let builder = Self {
+            config,
+            scope: Scope::new(),
+            limits: Limits::default(),
+            connectors: HashMap::new(),
+            authorizer: None,
+            handlers: Handlers::new(),
+            client_info: String::new(),
+            timeout: None,
+            log_level: None,
+            trace: None,
+            wire: None,
+        };
+        builder.client_info("mcp-host", env!("CARGO_PKG_VERSION"))
+    }
+
+    /// Sets the environment, inputs and policy that every agent starts from. By default that is
+    /// the process environment, with no inputs and no restrictions.
+    pub fn scope(self, scope: Scope) -> Self {
+        Self { scope, ..self }
+    }
+
+    /// Changes the limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Connects entries of `"type": type_name` through `connector`. The names `stdio`,
+    /// `streamable_http` and `sse` replace the built-in connectors.
+    pub fn connector(mut self, type_name: impl Into<String>, connector: impl Connector) -> Self {
+        self.connectors.insert(type_name.into(), Arc::new(connector));
+        self
+    }
+
+    /// Sets where OAuth tokens come from. With the `oauth` feature, the default keeps them in
+    /// memory and asks no person, which serves client credentials only.
+    pub fn authorizer(self, authorizer: impl Authorizer) -> Self {
+        Self { authorizer: Some(Arc::new(authorizer)), ..self }
+    }
+
+    /// Sets who answers servers' questions. Servers are told of these capabilities and no others.
+    pub fn handlers(self, handlers: Handlers) -> Self {
+        Self { handlers, ..self }
+    }
+
+    /// Sets the name and version that servers are told.
+    pub fn client_info(self, name: &str, version: &str) -> Self {
+        Self { client_info: json!({"name": name, "version": version}).to_string(), ..self }
+    }
+
+    /// Overrides the `timeout` of every server.
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self { timeout: Some(timeout), ..self }
+    }
+
+    /// Asks servers for their log messages from `level` up. They are scrubbed and go to `tracing`,
+    /// with the target `mcp_host::server`.
+    pub fn server_log_level(self, level: LogLevel) -> Self {
+        Self { log_level: Some(level), ..self }
+    }
+
+    /// Hands each event of the trace to `sink`, on a thread of its own. A sink that falls behind
+    /// holds up no call: it misses events, and gets an `mcp_events_dropped` event with the count.
+    pub fn trace(self, sink: impl FnMut(TraceEvent) + Send + 'static) -> Self {
+        Self { trace: Some(Sink::new(sink)), ..self }
+    }
+
+    /// Hands every message, and each line of a child's stderr, to `sink`. They are scrubbed, and
+    /// delivered as [`trace`](Self::trace) events are.
+    pub fn wire(self, sink: impl FnMut(WireRecord) + Send + 'static) -> Self {
+        Self { wire: Some(Sink::new(sink)), ..self }
+    }
+
+    /// The host. It starts nothing and needs no runtime until a server is used.
+    pub fn build(self) -> Host {
+        let (mut connectors, authorizer) = built_in();
+        let custom = self.connectors.keys().filter(|name| !is_built_in(name));
+        let scope = custom.fold(self.scope, |scope, name| scope.custom_transport(name.as_str()));
+        connectors.extend(self.connectors);
+        let limits = self.limits;
+        let shared = Shared {
+            connectors,
+            authorizer: self.authorizer.or(authorizer),
+            modern_meta: modern_meta(&self.client_info, self.handlers.capabilities().get()),
+            handlers: self.handlers,
+            client_info: self.client_info,
+            timeout: self.timeout,
+            log_level: self.log_level,
+            trace: self.trace,
+            wire: self.wire,
+            receiving: ReceiveLimits::new(limits.message_bytes, limits.receiving_bytes),
+            opening: Semaphore::new(limits.opening_connections.clamp(1, Semaphore::MAX_PERMITS)),
+            closing: Semaphore::new(CLOSING_SESSIONS),
+            calls: Quota::new(limits.calls_in_flight),
+            lists: Quota::new(limits.cached_lists),
+            lanes: Registry::default(),
+            limits,
+            stop: Default::default(),
+            tasks: Default::default(),
+        };
+        Host::new(shared, self.config, scope)
+    }
+}
+
+fn is_built_in(type_name: &str) -> bool {
+    matches!(type_name, "stdio" | "streamable_http" | "sse")
+}
+
+type BuiltIn = (HashMap<String, Arc<dyn Connector>>, Option<Arc<dyn Authorizer>>);
+
+fn built_in() -> BuiltIn {
+    #[cfg(feature = "http")]
+    let http = mcp_transport_http::HttpConnector::new();
+    let connectors: Vec<(String, Arc<dyn Connector>)> = vec![
+        #[cfg(feature = "stdio")]
+        ("stdio".into(), Arc::new(mcp_transport_stdio::StdioConnector::new())),
+        #[cfg(feature = "http")]
+        ("streamable_http".into(), Arc::new(http.clone())),
+        #[cfg(feature = "http")]
+        ("sse".into(), Arc::new(http.clone())),
+    ];
+    let authorizer: Option<Arc<dyn Authorizer>> = cfg_select! {
+        feature = "oauth" => Some(Arc::new(crate::oauth::OAuth::builder().connector(http).build())),
+        _ => None,
+    };
+    (connectors.into_iter().collect(), authorizer)
+}
+
+impl fmt::Debug for HostBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("HostBuilder").field("limits", &self.limits).finish_non_exhaustive()
+    }
+}

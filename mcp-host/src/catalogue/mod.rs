@@ -1,0 +1,71 @@
+mod items;
+mod mirror;
+pub(crate) mod names;
+mod validate;
+
+use std::collections::HashSet;
+
+pub(crate) use items::Listed;
+pub use items::{Prompt, Resource, ResourceTemplate, Tool};
+
+use crate::Error;
+
+/// What all of an agent's servers offer, in the config's order, and which could not be asked.
+#[derive(Clone, Debug)]
+pub struct Catalogue<T> {
+    items: Vec<T>,
+    unavailable: Vec<Error>,
+}
+
+impl<T> Catalogue<T> {
+    pub(crate) fn new(lists: Vec<Result<Vec<T>, Error>>) -> Self
+    where
+        T: Listed,
+    {
+        let mut catalogue = Self { items: Vec::new(), unavailable: Vec::new() };
+        for list in lists {
+            match list {
+                Ok(items) => catalogue.items.extend(items),
+                Err(error) => catalogue.unavailable.push(error),
+            }
+        }
+        let mut names = HashSet::new();
+        catalogue.items.retain(|item| {
+            let name = &item.entry().catalogue_name;
+            let is_first = names.insert(name.clone());
+            if !is_first {
+                tracing::warn!("two servers share the name `{name}`; the first keeps it");
+            }
+            is_first
+        });
+        catalogue
+    }
+
+    /// What the servers offer.
+    pub fn items(&self) -> &[T] {
+        &self.items
+    }
+
+    /// One error for each enabled server that is skipped or invalid, or that failed.
+    pub fn unavailable(&self) -> &[Error] {
+        &self.unavailable
+    }
+}
+
+impl<T> IntoIterator for Catalogue<T> {
+    type Item = T;
+    type IntoIter = std::vec::IntoIter<T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.items.into_iter()
+    }
+}
+
+impl<'a, T> IntoIterator for &'a Catalogue<T> {
+    type Item = &'a T;
+    type IntoIter = std::slice::Iter<'a, T>;
+
+    fn into_iter(self) -> Self::IntoIter {
+        self.items.iter()
+    }
+}

@@ -1,0 +1,237 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http::StatusCode;
+use mcp_host_core::{RpcError, escape_controls};
+
+/// What went wrong, in the terms in which an application decides what to do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// An unknown server or tool, wrong arguments, or an agent that can't be used.
+    Usage,
+    /// The server's entry is invalid.
+    Config,
+    /// The caller was refused, and nothing was sent.
+    Refused,
+    /// The server is skipped or disabled.
+    Skipped,
+    /// The server could not be started or reached, or turned the request down.
+    Connect,
+    /// The server wants credentials, or other ones.
+    Auth,
+    /// The server did not answer in time.
+    Timeout,
+    /// The server broke off during a tool call, which may have run.
+    OutcomeUnknown,
+    /// The server broke the protocol or passed a limit.
+    Protocol,
+    /// The server answered with a JSON-RPC error.
+    Rpc,
+    /// The host is out of room. No server is at fault.
+    Overloaded,
+}
+
+impl ErrorKind {
+    /// The name in JSON output, such as `outcome_unknown`.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Usage => "usage",
+            Self::Config => "config",
+            Self::Refused => "refused",
+            Self::Skipped => "skipped",
+            Self::Connect => "connect",
+            Self::Auth => "auth",
+            Self::Timeout => "timeout",
+            Self::OutcomeUnknown => "outcome_unknown",
+            Self::Protocol => "protocol",
+            Self::Rpc => "rpc",
+            Self::Overloaded => "overloaded",
+        }
+    }
+}
+
+/// A failure. It names the server and the cause, holds no secret, and is cheap to clone.
+#[derive(Clone)]
+pub struct Error(Arc<Details>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Details {
+    pub(crate) kind: ErrorKind,
+    pub(crate) message: String,
+    pub(crate) server: Option<String>,
+    pub(crate) code: Option<&'static str>,
+    pub(crate) rpc: Option<RpcError>,
+    pub(crate) missing: Vec<String>,
+    pub(crate) retry_after: Option<Duration>,
+    pub(crate) may_have_run: bool,
+    pub(crate) needs_login: bool,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self(Arc::new(Details {
+            kind,
+            message: message.into(),
+            server: None,
+            code: None,
+            rpc: None,
+            missing: Vec::new(),
+            retry_after: None,
+            may_have_run: false,
+            needs_login: false,
+        }))
+    }
+
+    pub(crate) fn of_server(kind: ErrorKind, server: &str, message: impl Into<String>) -> Self {
+        Self::new(kind, message).with(|details| details.server = Some(server.to_owned()))
+    }
+
+    pub(crate) fn with(mut self, change: impl FnOnce(&mut Details)) -> Self {
+        change(Arc::make_mut(&mut self.0));
+        self
+    }
+
+    /// Adds a clause to the message.
+    pub(crate) fn and(self, clause: impl fmt::Display) -> Self {
+        self.with(|details| details.message = format!("{}; {clause}", details.message))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> ErrorKind {
+        self.0.kind
+    }
+
+    /// The server concerned.
+    pub fn server(&self) -> Option<&str> {
+        self.0.server.as_deref()
+    }
+
+    /// The cause, without the server's name that `Display` puts before it.
+    pub fn reason(&self) -> &str {
+        &self.0.message
+    }
+
+    /// Why a caller was refused: `010109` for a header that is not admitted, malformed or
+    /// missing, `010110` for values that are too large, `010111` for an unknown server.
+    pub fn code(&self) -> Option<&'static str> {
+        self.0.code
+    }
+
+    /// The status with which an HTTP service should answer its own client.
+    pub fn http_status(&self) -> StatusCode {
+        match self.kind() {
+            ErrorKind::Usage | ErrorKind::Refused => StatusCode::BAD_REQUEST,
+            ErrorKind::Config => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorKind::Skipped | ErrorKind::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Timeout => StatusCode::GATEWAY_TIMEOUT,
+            _ => StatusCode::BAD_GATEWAY,
+        }
+    }
+
+    /// The server's JSON-RPC error, with secrets replaced.
+    pub fn rpc_error(&self) -> Option<&RpcError> {
+        self.0.rpc.as_ref()
+    }
+
+    /// What a skipped server lacks.
+    pub fn missing(&self) -> &[String] {
+        &self.0.missing
+    }
+
+    /// How long to wait before another attempt can succeed.
+    pub fn retry_after(&self) -> Option<Duration> {
+        self.0.retry_after
+    }
+
+    /// Whether a tool call got no answer and may have run. Calling again could run it twice.
+    pub fn may_have_run(&self) -> bool {
+        self.0.may_have_run
+    }
+
+    /// Whether a person has to log in to the server.
+    pub fn needs_login(&self) -> bool {
+        self.0.needs_login
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(server) = self.server() {
+            write!(f, "server `{}`: ", escape_controls(server))?;
+        }
+        f.write_str(self.reason())
+    }
+}
+
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Error").field(&self.kind()).field(&self.to_string()).finish()
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Children or sessions that could not be ended cleanly. Everything else was closed.
+#[derive(Clone, Debug, Default)]
+pub struct CleanupError {
+    failures: Vec<Error>,
+    unlisted: usize,
+}
+
+impl CleanupError {
+    /// Failures pile up over a host's whole life. Each is also logged when it happens.
+    const LISTED: usize = 256;
+
+    pub(crate) fn push(&mut self, failure: Error) {
+        if self.failures.len() < Self::LISTED {
+            self.failures.push(failure);
+        } else {
+            self.unlisted += 1;
+        }
+    }
+
+    pub(crate) fn merge(&mut self, other: Self) {
+        self.unlisted += other.unlisted;
+        other.failures.into_iter().for_each(|failure| self.push(failure));
+    }
+
+    pub(crate) fn into_result(self) -> Result<(), Self> {
+        if self.failures.is_empty() { Ok(()) } else { Err(self) }
+    }
+
+    /// The failures, up to the first 256.
+    pub fn failures(&self) -> &[Error] {
+        &self.failures
+    }
+}
+
+impl fmt::Display for CleanupError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let failures: Vec<_> = self.failures.iter().map(Error::to_string).collect();
+        write!(f, "cleanup failed: {}", failures.join("; "))?;
+        if self.unlisted > 0 {
+            write!(f, "; and {} more", self.unlisted)?;
+        }
+        Ok(())
+    }
+}
+
+impl std::error::Error for CleanupError {}
+
+/// "no tool named `serch`; did you mean `search`?"
+pub(crate) fn unknown_name<'a>(
+    what: &str,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> String {
+    let name: String = name.chars().take(128).collect();
+    let typed = name.to_lowercase();
+    let nearest = known
+        .map(|known| (strsim::jaro_winkler(&typed, &known.to_lowercase()), known))
+        .filter(|(likeness, _)| *likeness > 0.8)
+        .max_by(|a, b| a.0.total_cmp(&b.0));
+    let hint = nearest.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default();
+    escape_controls(&format!("no {what} named `{name}`{hint}")).into_owned()
+}

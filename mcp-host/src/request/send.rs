@@ -1,0 +1,194 @@
+//! Takes a request from its name to its result.
+
+use std::sync::Arc;
+
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::input::{self, Resumption, Step};
+use crate::agent::Slot;
+use crate::catalogue::names::{self, Address};
+use crate::connection::{Ask, Attempts, Fault, Freshness, Lease, Options};
+use crate::server::not_listed;
+use crate::trace::CallRecord;
+use crate::{Caller, Error, Server, Tool};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Kind {
+    Call,
+    Read,
+    Prompt,
+}
+
+impl Kind {
+    pub(super) fn method(self) -> &'static str {
+        match self {
+            Self::Call => "tools/call",
+            Self::Read => "resources/read",
+            Self::Prompt => "prompts/get",
+        }
+    }
+}
+
+/// The tool, resource or prompt.
+pub(super) struct Subject {
+    slot: Result<Arc<Slot>, Error>,
+    name: String,
+    /// Whether `name` is a catalogue name that only the server's list can explain.
+    is_altered: bool,
+}
+
+impl Subject {
+    pub(super) fn on(server: &Server, name: &str) -> Self {
+        Self { slot: Ok(Arc::clone(&server.slot)), name: name.to_owned(), is_altered: false }
+    }
+
+    pub(super) fn in_catalogue(caller: &Caller, name: &str) -> Self {
+        let (slot, item) = match names::read(name) {
+            Some(Address::Plain { server, item }) => {
+                (caller.table().and_then(|table| table.require(server).cloned()), Some(item))
+            }
+            _ => (caller.locate(name).map(|server| server.slot), None),
+        };
+        Self { slot, name: item.unwrap_or(name).to_owned(), is_altered: item.is_none() }
+    }
+}
+
+pub(super) struct Job {
+    pub(super) kind: Kind,
+    pub(super) caller: Caller,
+    pub(super) options: Options,
+    pub(super) resumption: Option<Resumption>,
+    subject: Subject,
+    arguments: Option<Box<RawValue>>,
+    /// The first thing that was wrong while the request was being put together.
+    mistake: Option<Error>,
+}
+
+impl Job {
+    pub(super) fn new(
+        kind: Kind,
+        caller: &Caller,
+        subject: Subject,
+        arguments: &impl Serialize,
+    ) -> Self {
+        let (arguments, mistake) = match super::object(arguments, "the arguments") {
+            Ok(arguments) => (Some(arguments).filter(|_| kind != Kind::Read), None),
+            Err(mistake) => (None, Some(mistake)),
+        };
+        let (caller, options) = (caller.clone(), Options::default());
+        Self { kind, caller, options, resumption: None, subject, arguments, mistake }
+    }
+
+    pub(super) fn check<T>(&mut self, outcome: Result<T, Error>) -> Option<T> {
+        outcome.map_err(|mistake| self.mistake.get_or_insert(mistake)).ok()
+    }
+
+    /// With `answers`, rounds of `input_required` go to the handlers until the result is complete.
+    pub(super) async fn run(mut self, answers: bool) -> Result<Step<Box<RawValue>>, Error> {
+        let slot = self.subject.slot.as_deref().ok();
+        let mut record =
+            CallRecord::new(self.kind == Kind::Call, &self.caller, slot, &self.subject.name);
+        // Outlives the record of the result, so that the trace has that before any closing.
+        let mut lease = None;
+        let outcome = self.rounds(answers, &mut record, &mut lease).await;
+        record.finish(&outcome);
+        outcome
+    }
+
+    async fn rounds(
+        &mut self,
+        answers: bool,
+        record: &mut CallRecord,
+        lease: &mut Option<Lease>,
+    ) -> Result<Step<Box<RawValue>>, Error> {
+        self.mistake.take().map_or(Ok(()), Err)?;
+        let slot = self.subject.slot.clone()?;
+        if self.subject.is_altered {
+            let tool = Box::pin(self.caller.tool(&self.subject.name)).await?;
+            self.subject.name = tool.name().to_owned();
+            record.rename(tool.name());
+        }
+        let mut round = 0;
+        loop {
+            let mut attempts = Attempts::new(&self.caller, &slot)?;
+            let result = self.attempt(&mut attempts, record, lease).await?;
+            let target = &attempts.target;
+            let input = match input::classify(result, target)? {
+                Step::InputRequired(input) if answers => input,
+                step => return Ok(step),
+            };
+            round += 1;
+            let answered = input.answer(round, target, &self.caller, &self.options);
+            self.resumption = Some(Box::pin(answered).await?);
+        }
+    }
+
+    async fn attempt(
+        &self,
+        attempts: &mut Attempts<'_>,
+        record: &mut CallRecord,
+        held: &mut Option<Lease>,
+    ) -> Result<Box<RawValue>, Error> {
+        let name = &self.subject.name;
+        let members = self.members();
+        loop {
+            // Checked on each attempt, since a reload may have changed the filter.
+            if self.kind == Kind::Call && !attempts.target.server.allows_tool(name) {
+                return Err(not_listed::<Tool>(
+                    &attempts.target,
+                    &self.caller,
+                    name,
+                    [].into_iter(),
+                ));
+            }
+            *held = None;
+            let lease = &*held.insert(attempts.lease().await?);
+            let sent = async {
+                let tool = self.tool(attempts, lease).await?;
+                record.sending(attempts, self.arguments.as_deref());
+                let ask = Ask {
+                    name: Some(name),
+                    tool: tool.as_ref().zip(self.arguments.as_deref()),
+                    options: Some(&self.options),
+                    ..Ask::new(self.kind.method(), &members)
+                };
+                lease.request(&ask, &attempts.pass, Some(&self.caller)).await
+            };
+            match sent.await {
+                Ok(result) => return Ok(result),
+                Err(fault) => attempts.repair(lease, fault).await?,
+            }
+        }
+    }
+
+    /// The tool to call. One that the server does not list, after one fresh look, is refused.
+    async fn tool(&self, attempts: &Attempts<'_>, lease: &Lease) -> Result<Option<Tool>, Fault> {
+        if self.kind != Kind::Call {
+            return Ok(None);
+        }
+        let name = &self.subject.name;
+        if let Some(tool) = lease.lists.tools.peek().and_then(|list| list.get(name).cloned()) {
+            return Ok(Some(tool));
+        }
+        let (list, _) = Box::pin(lease.list::<Tool>(Freshness::Now, &attempts.pass)).await?;
+        let known = list.items.iter().map(Tool::name);
+        let unlisted = || not_listed::<Tool>(&attempts.target, &self.caller, name, known);
+        Ok(Some(list.get(name).ok_or_else(unlisted)?.clone()))
+    }
+
+    fn members(&self) -> String {
+        let arguments = self.arguments.as_deref().map(RawValue::get);
+        let name = &self.subject.name;
+        let mut members = String::with_capacity(name.len() + arguments.map_or(0, str::len) + 32);
+        members.push_str(if self.kind == Kind::Read { r#""uri":"# } else { r#""name":"# });
+        if name.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
+            members.extend(["\"", name, "\""]);
+        } else {
+            members.push_str(crate::json::to_raw(name).get());
+        }
+        members.extend(arguments.into_iter().flat_map(|arguments| [r#","arguments":"#, arguments]));
+        members.extend(self.resumption.as_ref().map(Resumption::members));
+        members
+    }
+}

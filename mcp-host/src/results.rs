@@ -1,0 +1,191 @@
+//! Results stay as the server wrote them. Each accessor parses what it needs when it is called.
+
+use std::fmt;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+use crate::json::{is_always, member};
+
+macro_rules! result {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        ///
+        /// It serialises to exactly what the server sent. `Debug` shows only its size.
+        #[derive(Clone)]
+        pub struct $name(Box<RawValue>);
+
+        impl $name {
+            pub(crate) fn new(raw: Box<RawValue>) -> Self {
+                Self(raw)
+            }
+
+            /// The whole result, as the server sent it.
+            pub fn raw(&self) -> &RawValue {
+                &self.0
+            }
+
+            /// The whole result, without a copy.
+            pub fn into_raw(self) -> Box<RawValue> {
+                self.0
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                self.0.serialize(serializer)
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.debug_struct(stringify!($name)).field("bytes", &self.0.get().len()).finish()
+            }
+        }
+    };
+}
+
+result! {
+    /// What a tool returned.
+    ToolResult
+}
+
+result! {
+    /// What reading a resource returned.
+    ResourceResult
+}
+
+result! {
+    /// A prompt with its arguments filled in.
+    PromptResult
+}
+
+result! {
+    /// A server's suggestions for an argument.
+    Completion
+}
+
+impl ToolResult {
+    /// Whether the tool reports that it failed.
+    pub fn is_error(&self) -> bool {
+        reports_error(&self.0)
+    }
+
+    /// The content blocks, also those of a type that no revision defines.
+    pub fn content(&self) -> Vec<Content<'_>> {
+        blocks(&self.0, "content")
+    }
+
+    /// The text blocks, joined by line feeds.
+    pub fn text(&self) -> String {
+        joined_text(&self.content())
+    }
+
+    /// The `structuredContent`, for you to deserialise.
+    pub fn structured_content(&self) -> Option<&RawValue> {
+        member(&self.0, "structuredContent").flatten()
+    }
+}
+
+pub(crate) fn reports_error(result: &RawValue) -> bool {
+    static IS_ERROR: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""isError""#));
+    !is_always(result, &IS_ERROR, "false") && member(result, "isError") == Some(true)
+}
+
+impl ResourceResult {
+    /// The contents: one item, or several for something like a directory.
+    pub fn contents(&self) -> Vec<Content<'_>> {
+        blocks(&self.0, "contents")
+    }
+
+    /// The text contents, joined by line feeds.
+    pub fn text(&self) -> String {
+        joined_text(&self.contents())
+    }
+}
+
+impl PromptResult {
+    /// The prompt's description.
+    pub fn description(&self) -> Option<String> {
+        member(&self.0, "description")
+    }
+
+    /// Each message's role and content.
+    pub fn messages(&self) -> Vec<(String, Content<'_>)> {
+        let messages: Vec<&RawValue> = member(&self.0, "messages").unwrap_or_default();
+        let message = |raw| Some((member(raw, "role")?, Content(member(raw, "content")?)));
+        messages.into_iter().filter_map(message).collect()
+    }
+}
+
+impl Completion {
+    /// The suggested values, best first.
+    pub fn values(&self) -> Vec<String> {
+        self.part("values").unwrap_or_default()
+    }
+
+    /// Whether there are more than those.
+    pub fn has_more(&self) -> bool {
+        self.part("hasMore").unwrap_or_default()
+    }
+
+    fn part<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
+        member(member(&self.0, "completion")?, key)
+    }
+}
+
+/// A content block, or the contents of a resource. An embedded resource is read through.
+#[derive(Clone, Copy)]
+pub struct Content<'a>(&'a RawValue);
+
+impl<'a> Content<'a> {
+    /// Its `type`, such as `text`, `image` or `resource_link`. A resource's contents have none.
+    pub fn kind(&self) -> Option<String> {
+        member(self.0, "type")
+    }
+
+    /// Its text.
+    pub fn text(&self) -> Option<String> {
+        self.field("text")
+    }
+
+    /// Its binary data, in Base64.
+    pub fn base64(&self) -> Option<String> {
+        self.field("data").or_else(|| self.field("blob"))
+    }
+
+    /// Its media type.
+    pub fn mime_type(&self) -> Option<String> {
+        self.field("mimeType")
+    }
+
+    /// The resource that it holds or links to.
+    pub fn uri(&self) -> Option<String> {
+        self.field("uri")
+    }
+
+    /// The block as the server sent it.
+    pub fn raw(&self) -> &'a RawValue {
+        self.0
+    }
+
+    fn field(&self, key: &str) -> Option<String> {
+        member(self.0, key).or_else(|| member(member(self.0, "resource")?, key))
+    }
+}
+
+impl fmt::Debug for Content<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Content").field("bytes", &self.0.get().len()).finish()
+    }
+}
+
+fn blocks<'a>(result: &'a RawValue, key: &str) -> Vec<Content<'a>> {
+    member::<Vec<&RawValue>>(result, key).unwrap_or_default().into_iter().map(Content).collect()
+}
+
+fn joined_text(blocks: &[Content<'_>]) -> String {
+    blocks.iter().filter_map(Content::text).collect::<Vec<_>>().join("\n")
+}

@@ -1,0 +1,267 @@
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_config::{OAuth, Resolution, ServerSpec, State};
+use mcp_host_core::Credentials;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use crate::agent::Slot;
+use crate::catalogue::{Listed, names};
+use crate::connection::{self, Ask, Attempts, Freshness, List, Target};
+use crate::error::unknown_name;
+use crate::{
+    Caller, Completion, Error, ErrorKind, Prompt, PromptResult, Request, Resource, ResourceResult,
+    ResourceTemplate, ServerInfo, ServerState, Subscription, Tool, ToolResult,
+};
+
+/// One server, as one caller uses it. It is connected on first use, and again if it dies.
+/// Operations follow its entry through reloads. Clones are cheap.
+#[derive(Clone)]
+pub struct Server {
+    pub(crate) caller: Caller,
+    pub(crate) slot: Arc<Slot>,
+}
+
+impl Server {
+    pub(crate) fn new(caller: &Caller, slot: &Arc<Slot>) -> Self {
+        Self { caller: caller.clone(), slot: Arc::clone(slot) }
+    }
+
+    /// Its name in the config.
+    pub fn id(&self) -> &str {
+        self.slot.spec.id()
+    }
+
+    /// Its entry, as it was when this handle was made.
+    pub fn spec(&self) -> &ServerSpec {
+        &self.slot.spec
+    }
+
+    /// What that entry resolved to for this agent.
+    pub fn resolution(&self) -> &Resolution {
+        &self.slot.resolution
+    }
+
+    /// How long a request may take, with the host's override applied.
+    pub fn timeout(&self) -> Duration {
+        self.caller.live().tenant.shared.timeout.unwrap_or(self.slot.spec.timeout())
+    }
+
+    /// Where it stands now. This does no I/O.
+    pub fn state(&self) -> ServerState {
+        let table = self.caller.live().table();
+        let slot = table.get(self.id()).unwrap_or(&self.slot);
+        let lane = |target: &Target| target.lane(&self.caller.pass(target).ok()?.key);
+        match (slot.resolution.state(), slot.target.as_deref()) {
+            (_, Some(target)) => {
+                lane(target).map_or(ServerState::Ready, |lane| lane.server_state())
+            }
+            (State::Disabled, _) => ServerState::Disabled,
+            (State::Invalid, _) => ServerState::Invalid,
+            _ => ServerState::Skipped,
+        }
+    }
+
+    /// Connects now rather than on first use. If the future is dropped, connecting goes on.
+    pub async fn connect(&self) -> Result<ServerInfo, Error> {
+        let lease = Attempts::new(&self.caller, &self.slot)?.lease().await?;
+        if self.caller.live().tenant.watchers.exist() {
+            lease.follow_changes().await;
+        }
+        Ok(lease.info.clone())
+    }
+
+    /// Checks that the server still answers.
+    pub async fn ping(&self) -> Result<(), Error> {
+        // The modern revisions have no ping, and discovery is their cheapest request.
+        let is_modern = self.connect().await?.protocol_version().is_modern();
+        self.ask(&Ask::new(if is_modern { "server/discover" } else { "ping" }, "")).await.map(drop)
+    }
+
+    pub(crate) async fn ask(&self, ask: &Ask<'_>) -> Result<Box<RawValue>, Error> {
+        let mut attempts = Attempts::new(&self.caller, &self.slot)?;
+        loop {
+            let lease = attempts.lease().await?;
+            match lease.request(ask, &attempts.pass, None).await {
+                Ok(result) => return Ok(result),
+                Err(fault) => attempts.repair(&lease, fault).await?,
+            }
+        }
+    }
+
+    /// Its tools, less those that are filtered out or malformed. Lists are cached for as long as
+    /// the server allows, and until it announces a change.
+    pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
+        self.list().await
+    }
+
+    /// Its prompts.
+    pub async fn prompts(&self) -> Result<Vec<Prompt>, Error> {
+        self.list().await
+    }
+
+    /// Its resources.
+    pub async fn resources(&self) -> Result<Vec<Resource>, Error> {
+        self.list().await
+    }
+
+    /// Its resource templates.
+    pub async fn resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
+        self.list().await
+    }
+
+    pub(crate) async fn list<T: Listed>(&self) -> Result<Vec<T>, Error> {
+        Ok(self.fetch::<T>(Freshness::WithinTtl).await?.0.items.clone())
+    }
+
+    async fn fetch<T: Listed>(&self, freshness: Freshness) -> Result<(Arc<List<T>>, bool), Error> {
+        let mut attempts = Attempts::new(&self.caller, &self.slot)?;
+        loop {
+            let lease = attempts.lease().await?;
+            if freshness == Freshness::WithinTtl {
+                lease.follow_changes().await;
+            }
+            match lease.list(freshness, &attempts.pass).await {
+                Ok(list) => return Ok(list),
+                Err(fault) => attempts.repair(&lease, fault).await?,
+            }
+        }
+    }
+
+    /// The tool with this name. If the cached list lacks it, the server is asked once more.
+    pub async fn tool(&self, name: &str) -> Result<Tool, Error> {
+        self.find(name, key).await
+    }
+
+    /// The prompt with this name.
+    pub async fn prompt(&self, name: &str) -> Result<Prompt, Error> {
+        self.find(name, key).await
+    }
+
+    pub(crate) async fn find_in_catalogue<T: Listed>(
+        &self,
+        catalogue_name: &str,
+    ) -> Result<T, Error> {
+        match names::read(catalogue_name) {
+            Some(names::Address::Plain { item, .. }) => self.find(item, key).await,
+            _ => self.find(catalogue_name, |t: &T| &t.entry().catalogue_name).await,
+        }
+    }
+
+    async fn find<T: Listed>(&self, name: &str, name_of: fn(&T) -> &String) -> Result<T, Error> {
+        let mut freshness = Freshness::Any;
+        loop {
+            let (list, is_fresh) = self.fetch::<T>(freshness).await?;
+            let by_key = list.get(name).filter(|item| name_of(item) == name);
+            match by_key.or_else(|| list.items.iter().find(|item| name_of(item) == name)) {
+                Some(item) => return Ok(item.clone()),
+                None if is_fresh => {
+                    let known = list.items.iter().map(|item| name_of(item).as_str());
+                    let target = self.caller.target(&self.slot)?;
+                    return Err(not_listed::<T>(&target, &self.caller, name, known));
+                }
+                None => freshness = Freshness::Now,
+            }
+        }
+    }
+
+    /// Calls a tool. `arguments` must serialise to an object, or to `null` for none. A
+    /// [`RawValue`] is sent as written. Nothing happens until the request is awaited.
+    ///
+    /// A call that may have run is never sent again. A tool that reports a failure gives `Ok`,
+    /// with [`is_error`](ToolResult::is_error) set.
+    pub fn call(&self, tool: &str, arguments: impl Serialize) -> Request<ToolResult> {
+        Request::call(self, tool, &arguments)
+    }
+
+    /// Reads a resource.
+    pub fn read(&self, uri: &str) -> Request<ResourceResult> {
+        Request::read(self, uri)
+    }
+
+    /// Fills in a prompt. `arguments` must serialise to an object of strings, or to `null`.
+    pub fn get_prompt(&self, prompt: &str, arguments: impl Serialize) -> Request<PromptResult> {
+        Request::prompt(self, prompt, &arguments)
+    }
+
+    /// Asks for values that complete an argument. `params` are those of `completion/complete`:
+    /// `ref`, `argument` and, if you like, `context`.
+    pub async fn complete(&self, params: impl Serialize + Send) -> Result<Completion, Error> {
+        let params = crate::request::object(&params, "the parameters")?;
+        let mut params = crate::RawObject::parse(&params).unwrap_or_default();
+        params.remove("_meta");
+        let params = params.to_raw();
+        let ask = Ask::new("completion/complete", crate::json::members_of(&params));
+        self.ask(&ask).await.map(Completion::new)
+    }
+
+    /// Subscribes to updates of a resource, in either era, until the subscription is dropped.
+    pub async fn subscribe(&self, uri: &str) -> Result<Subscription, Error> {
+        Subscription::open(self.clone(), uri.to_owned()).await
+    }
+
+    /// Authorizes this agent afresh, through the host's authorizer.
+    pub async fn login(&self) -> Result<(), Error> {
+        let (target, credentials) = self.credentials()?;
+        let pass = self.caller.pass(&target)?.without_oauth();
+        let refusal = connection::challenge(&target, &pass).await?;
+        let login = credentials.login(refusal.as_ref()).await;
+        login.map_err(|failure| target.auth_error(&failure, &pass.caller))?;
+        target.forgive();
+        Ok(())
+    }
+
+    /// Forgets this agent's tokens for the server, and says whether there were any.
+    pub async fn logout(&self) -> Result<bool, Error> {
+        let (target, credentials) = self.credentials()?;
+        let logout = credentials.logout().await;
+        logout.map_err(|failure| target.auth_error(&failure, self.caller.values()))
+    }
+
+    fn credentials(&self) -> Result<(Arc<Target>, Arc<dyn Credentials>), Error> {
+        let target = self.caller.target(&self.slot)?;
+        let usable = target.carries_headers() && self.caller.pass(&target)?.uses_oauth();
+        if let Some(credentials) = target.credentials().filter(|_| usable).cloned() {
+            return Ok((target, credentials));
+        }
+        let server = &target.server;
+        let why = if !target.carries_headers() {
+            "it is not an HTTP server"
+        } else if target.shared().authorizer.is_none() {
+            "the host has no authorizer"
+        } else if matches!(server.oauth(), OAuth::Off) {
+            "its entry turns `oauth` off"
+        } else if server.headers().iter().any(|header| header.name() == http::header::AUTHORIZATION)
+        {
+            "its entry configures `Authorization`"
+        } else {
+            "callers may bring `Authorization`, and its entry has no `oauth` key"
+        };
+        Err(target.error(ErrorKind::Usage, format!("OAuth is not used for it, since {why}")))
+    }
+}
+
+pub(crate) fn not_listed<'a, T: Listed>(
+    target: &Target,
+    caller: &Caller,
+    name: &str,
+    known: impl Iterator<Item = &'a str>,
+) -> Error {
+    let message = match T::IS_TOOL && !target.server.allows_tool(name) {
+        true => format!("tool `{name}` is filtered out by the server's entry"),
+        false => unknown_name(T::NOUN, name, known),
+    };
+    target.error(ErrorKind::Usage, target.scrubber(caller.values()).excerpt(&message))
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("id", &self.id()).field("caller", &self.caller).finish()
+    }
+}
+
+fn key<T: Listed>(item: &T) -> &String {
+    &item.entry().key
+}

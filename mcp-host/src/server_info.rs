@@ -1,0 +1,120 @@
+use std::sync::Arc;
+
+use mcp_host_core::{ProtocolVersion, Scrubber, TransportKind};
+use serde_json::value::RawValue;
+
+use crate::json::{member, scrubbed, to_raw};
+use crate::{Error, RawObject};
+
+/// Where a server stands for one caller.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum ServerState {
+    /// Its entry is switched off.
+    Disabled,
+    /// Its entry is wrong.
+    Invalid,
+    /// Something that its entry needs is missing.
+    Skipped,
+    /// It will be connected when it is next used.
+    Ready,
+    /// It is being started or negotiated with.
+    Connecting,
+    /// It is connected.
+    Connected(ServerInfo),
+    /// The last attempt to connect failed.
+    Failed(Error),
+}
+
+/// What was agreed with a server, and what it says of itself, with secrets replaced.
+#[derive(Clone, Debug)]
+pub struct ServerInfo(Arc<Info>);
+
+#[derive(Debug)]
+struct Info {
+    transport: TransportKind,
+    protocol_version: ProtocolVersion,
+    name: Option<String>,
+    title: Option<String>,
+    version: Option<String>,
+    instructions: Option<String>,
+    capabilities: Box<RawValue>,
+    /// The capabilities whose lists announce their changes.
+    announcing: Vec<&'static str>,
+}
+
+impl ServerInfo {
+    /// Reads the result of `server/discover` or `initialize`.
+    pub(crate) fn parse(
+        transport: TransportKind,
+        protocol_version: ProtocolVersion,
+        result: &RawValue,
+        scrubber: &Scrubber,
+    ) -> Self {
+        let in_meta = || member(member(result, "_meta")?, "io.modelcontextprotocol/serverInfo");
+        let identity: Option<&RawValue> = in_meta().or_else(|| member(result, "serverInfo"));
+        let label = |key| Some(scrubber.excerpt(&member::<String>(identity?, key)?));
+        let capabilities = to_raw(&member::<RawObject>(result, "capabilities").unwrap_or_default());
+        let announces = |name: &&str| flag(&capabilities, name, "listChanged");
+        Self(Arc::new(Info {
+            transport,
+            protocol_version,
+            name: label("name"),
+            title: label("title"),
+            version: label("version"),
+            instructions: member::<String>(result, "instructions")
+                .map(|t| scrubber.scrub(&t).into()),
+            announcing: ["tools", "prompts", "resources"].into_iter().filter(announces).collect(),
+            capabilities: scrubbed(capabilities.get(), scrubber),
+        }))
+    }
+
+    /// The transport in use, which after a fallback is not the configured one.
+    pub fn transport(&self) -> &TransportKind {
+        &self.0.transport
+    }
+
+    /// The agreed revision.
+    pub fn protocol_version(&self) -> ProtocolVersion {
+        self.0.protocol_version
+    }
+
+    /// The name of the server's software.
+    pub fn name(&self) -> Option<&str> {
+        self.0.name.as_deref()
+    }
+
+    /// Its name for people.
+    pub fn title(&self) -> Option<&str> {
+        self.0.title.as_deref()
+    }
+
+    /// The version of its software.
+    pub fn version(&self) -> Option<&str> {
+        self.0.version.as_deref()
+    }
+
+    /// Its advice to a model on how to use it.
+    pub fn instructions(&self) -> Option<&str> {
+        self.0.instructions.as_deref()
+    }
+
+    /// Its `capabilities` object.
+    pub fn capabilities(&self) -> &RawValue {
+        &self.0.capabilities
+    }
+
+    /// Whether it declares a capability, such as `resources` or `completions`.
+    pub fn offers(&self, capability: &str) -> bool {
+        member::<&RawValue>(self.capabilities(), capability)
+            .is_some_and(|value| !matches!(value.get(), "null" | "false"))
+    }
+
+    pub(crate) fn announces(&self, capability: &str) -> bool {
+        self.0.announcing.contains(&capability)
+    }
+}
+
+fn flag(capabilities: &RawValue, capability: &str, name: &str) -> bool {
+    member(capabilities, capability).and_then(|flags| member(flags, name)) == Some(true)
+}

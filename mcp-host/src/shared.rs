@@ -1,0 +1,67 @@
+//! The state that connections share: that of the whole host, and that of one agent.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_host_core::{Authorizer, Connector, ReceiveLimits};
+use parking_lot::Mutex;
+use tokio::runtime::Handle;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use crate::connection::Registry;
+use crate::limits::Quota;
+use crate::trace::{Sink, TraceEvent, WireRecord};
+use crate::watch::Watchers;
+use crate::{CleanupError, Error, Handlers, Limits, LogLevel};
+
+pub(crate) struct Shared {
+    pub(crate) connectors: HashMap<String, Arc<dyn Connector>>,
+    pub(crate) authorizer: Option<Arc<dyn Authorizer>>,
+    pub(crate) handlers: Handlers,
+    /// The `clientInfo` object, as JSON.
+    pub(crate) client_info: String,
+    /// The `_meta` members of a modern request that has no handlers of its own.
+    pub(crate) modern_meta: String,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) log_level: Option<LogLevel>,
+    pub(crate) trace: Option<Sink<TraceEvent>>,
+    pub(crate) wire: Option<Sink<WireRecord>>,
+    pub(crate) limits: Limits,
+    pub(crate) receiving: ReceiveLimits,
+    pub(crate) opening: Semaphore,
+    pub(crate) closing: Semaphore,
+    pub(crate) calls: Quota,
+    pub(crate) lists: Quota,
+    pub(crate) lanes: Registry,
+    pub(crate) stop: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+}
+
+/// What an agent's connections know of it. It stays the same when the agent is reloaded.
+pub(crate) struct Tenant {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) id: Option<String>,
+    pub(crate) tasks: TaskTracker,
+    pub(crate) watchers: Watchers,
+    pub(crate) cleanup: Mutex<CleanupError>,
+}
+
+impl Tenant {
+    pub(crate) fn new(shared: Arc<Shared>, id: Option<String>) -> Arc<Self> {
+        let (tasks, watchers, cleanup) = Default::default();
+        Arc::new(Self { shared, id, tasks, watchers, cleanup })
+    }
+
+    /// Starts a task that closing this agent, or shutting the host down, waits for.
+    pub(crate) fn spawn(&self, runtime: &Handle, task: impl Future<Output = ()> + Send + 'static) {
+        runtime.spawn(self.shared.tasks.track_future(self.tasks.track_future(task)));
+    }
+
+    pub(crate) fn report_cleanup(&self, failure: Error) {
+        tracing::warn!(agent = self.id.as_deref(), "{failure}");
+        self.cleanup.lock().push(failure);
+    }
+}
