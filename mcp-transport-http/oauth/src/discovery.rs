@@ -1,5 +1,5 @@
 use http::StatusCode;
-use mcp_host_core::AuthError;
+use mcp_host_core::{AuthError, OAuthSettings, Secret};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use url::Url;
@@ -50,16 +50,22 @@ pub(crate) fn lists(list: &Option<Vec<String>>, item: &str) -> bool {
     list.iter().flatten().any(|listed| listed == item)
 }
 
-/// Finds the server's authorization server. `known_issuer` is kept for as long as it is listed.
+/// Finds the server's authorization server: the configured one, or else `known_issuer` for as long
+/// as it is listed, or else the first that has metadata.
 pub(crate) async fn discover(
     remote: &mut Remote,
+    settings: &OAuthSettings,
     challenge: &Challenge,
     known_issuer: Option<&str>,
 ) -> Result<Discovery, AuthError> {
     let server = remote.server_url()?;
+    let pinned = settings.issuer.as_ref().map(Secret::expose);
     let Some(document) = find_resource(remote, &server, challenge).await? else {
         let resource = server.origin().ascii_serialization() + path_of(&server);
-        let metadata = find_at_origin(remote, &server).await?;
+        let metadata = match pinned {
+            Some(issuer) => find_issuer(remote, issuer).await?,
+            None => find_at_origin(remote, &server).await?,
+        };
         return Discovery::new(metadata, resource, Scopes::default());
     };
     if !covers(&document.resource, &server) {
@@ -69,8 +75,15 @@ pub(crate) async fn discover(
         )));
     }
     let mut issuers = document.authorization_servers.unwrap_or_default();
-    if issuers.iter().any(|issuer| Some(issuer.as_str()) == known_issuer) {
-        issuers.retain(|issuer| Some(issuer.as_str()) == known_issuer);
+    match issuers.iter().find(|issuer| Some(issuer.as_str()) == pinned.or(known_issuer)) {
+        Some(issuer) => issuers = vec![issuer.clone()],
+        None if pinned.is_some() => {
+            return Err(AuthError::new(format!(
+                "oauth.issuer is not among the server's authorization servers: `{}`",
+                remote.quote(&issuers.join(" "))
+            )));
+        }
+        None => {}
     }
     let scopes = document.scopes_supported.unwrap_or_default();
     let scopes = Scopes::from_lists(scopes.iter().map(String::as_str));

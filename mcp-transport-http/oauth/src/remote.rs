@@ -37,6 +37,7 @@ impl Remote {
         };
         remote.conceal("oauth.client_id", &settings.client_id);
         remote.conceal("oauth.client_secret", &settings.client_secret);
+        remote.conceal("oauth.issuer", &settings.issuer);
         remote.conceal("url", endpoint.url());
         if let Some(url) = endpoint.url().and_then(|url| Url::parse(url.expose()).ok()) {
             remote.conceal("url", &[url.path().into()]);

@@ -40,7 +40,9 @@ impl Holder {
         let known_issuer = earlier.as_ref().map(|record| record.authority.issuer.as_str());
         let discovery = match discovery {
             Some(discovery) => discovery,
-            None => discover(&mut remote, &need.challenge, known_issuer).await?,
+            None => {
+                discover(&mut remote, &self.grantee.settings, &need.challenge, known_issuer).await?
+            }
         };
         let earlier = self.of_same_issuer(earlier, &discovery, &remote)?;
         let (scopes, demanded_scopes) = self.select_scopes(&need.challenge, &discovery, earlier);

@@ -128,7 +128,8 @@ impl Holder {
         // The old issuer would go on renewing tokens that the server no longer takes.
         let issuer = record.authority.issuer.as_str();
         let mut remote = self.remote(Some(&record));
-        let discovery = discover(&mut remote, &need.challenge, Some(issuer)).await.ok();
+        let discovery =
+            discover(&mut remote, &self.grantee.settings, &need.challenge, Some(issuer)).await.ok();
         let reason = if discovery.as_ref().is_some_and(|found| found.authority.issuer != issuer) {
             "the server has moved to another authorization server".to_owned()
         } else {

@@ -52,10 +52,11 @@ impl StoreKey {
     pub(crate) fn of(Grantee { agent_id, endpoint, settings, .. }: &Grantee) -> Self {
         let url = endpoint.url().map(Secret::expose);
         let client_id = settings.client_id.as_ref().map(Secret::expose);
+        let issuer = settings.issuer.as_ref().map(Secret::expose);
         // With no person to log in again, only a new key makes other scopes take effect.
         let unattended_scopes = (settings.grant == Grant::ClientCredentials)
             .then(|| settings.scopes.iter().map(Secret::expose).collect::<Vec<_>>());
-        let owner = serde_json::json!([agent_id, url, client_id, unattended_scopes]);
+        let owner = serde_json::json!([agent_id, url, client_id, issuer, unattended_scopes]);
         Self(format!("{:x}", Sha256::digest(owner.to_string())))
     }
 

@@ -158,3 +158,17 @@ async fn the_known_issuer_is_kept_while_it_is_listed() {
     reject(&machine.unattended(mock.grantee())).await.unwrap();
     assert_eq!((mock.refreshes(), other.paths().len()), (1, 0));
 }
+
+#[tokio::test]
+async fn a_configured_issuer_is_the_only_one_that_is_contacted() {
+    let (mock, own) = (Mock::start().await, Mock::start().await);
+    let mut grantee = with_client(mock.grantee(), Grant::ClientCredentials);
+    grantee.settings.issuer = Some(own.origin.as_str().into());
+    assert_says(log_in(grantee.clone()).await, "oauth.issuer is not among");
+    mock.patch(RESOURCE_DOCUMENT, json!({"authorization_servers": [mock.origin, own.origin]}));
+    log_in(grantee.clone()).await.unwrap();
+    mock.state().documents.remove(RESOURCE_DOCUMENT);
+    log_in(grantee).await.unwrap();
+    assert_eq!(own.sent("/token", "resource"), [mock.url(), mock.url()]);
+    assert!(mock.paths().iter().all(|path| path.contains("oauth-protected-resource")));
+}
