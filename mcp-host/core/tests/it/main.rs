@@ -1,0 +1,15 @@
+//! The shared types, through their public API.
+
+mod headers;
+mod limits;
+mod messages;
+mod router;
+mod scrubber;
+
+fn seeded() -> proptest::test_runner::Config {
+    proptest::test_runner::Config {
+        rng_seed: proptest::test_runner::RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Default::default()
+    }
+}
