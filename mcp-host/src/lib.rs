@@ -42,3 +42,11 @@ pub use server_info::{ServerInfo, ServerState};
 pub use subscription::Subscription;
 pub use trace::{Trace, TraceEvent, WireRecord};
 pub use watch::{Change, Watch};
+
+/// Runs the manual's examples.
+#[cfg(doctest)]
+#[doc = include_str!("../../docs/library.md")]
+#[doc = include_str!("../../docs/callers.md")]
+#[doc = include_str!("../../docs/trace.md")]
+#[doc = include_str!("../../docs/security.md")]
+struct Manual;

@@ -50,7 +50,7 @@ impl Table {
         let allowed: Option<HashSet<&str>> =
             agent.servers.as_ref().map(|ids| ids.iter().map(String::as_str).collect());
         let own = |id: &str| agent.config.as_ref().and_then(|config| config.server(id));
-        let hosts = base.servers().into_iter().filter_map(|spec| {
+        let hosts = base.servers().iter().filter_map(|spec| {
             let is_allowed = allowed.as_ref().is_none_or(|ids| ids.contains(spec.id()));
             own(spec.id()).or(is_allowed.then_some(spec))
         });

@@ -125,8 +125,7 @@ impl Pass {
         }
         let mut shown = Vec::new();
         for (name, value) in offered {
-            let is_read =
-                configured.iter().any(|h| h.caller_names().into_iter().any(|n| n == name));
+            let is_read = configured.iter().any(|h| h.caller_names().any(|n| n == name));
             let is_taken =
                 configured.iter().any(|h| h.name() == name) || (oauth && name == AUTHORIZATION);
             let is_forwarded = caller.forwards(target.server.passthrough(), name);

@@ -33,12 +33,22 @@ impl Session {
         loop {
             let opened = Instant::now();
             // Boxed, so that a session whose server offers no stream holds nothing for one.
-            let Err(fault) = Box::pin(self.listen_once(lane)).await else { return pending().await };
+            let outcome = Box::pin(self.listen_once(lane)).await;
+            // Changes go unheard while there is no stream.
+            Change::ALL.into_iter().for_each(|change| self.lists.expire(change));
+            let Err(fault) = outcome else {
+                self.following.is_deaf.store(true, Ordering::Relaxed);
+                return pending().await;
+            };
             if fault.cause().is_some_and(is_fatal) {
                 return fault;
             }
             tracing::debug!("its stream of notifications broke: {}", fault.error);
             backoff.reset_if_lasted(opened);
+            if fault.error.retry_after().is_some() && fault.status().is_none() {
+                // The server ended the stream on purpose, and said when to come back.
+                backoff = Backoff::default();
+            }
             sleep(backoff.next(fault.error.retry_after())).await;
         }
     }
@@ -133,6 +143,11 @@ impl Session {
         is_needed
     }
 
+    /// Whether a change to the lists of this capability would be heard of.
+    pub(super) fn hears_of(&self, capability: &str) -> bool {
+        self.info.announces(capability) && !self.following.is_deaf.load(Ordering::Relaxed)
+    }
+
     fn announced(&self) -> impl Iterator<Item = Change> {
         Change::ALL.into_iter().filter(|change| self.info.announces(change.capability()))
     }
@@ -146,6 +161,7 @@ impl Session {
             let fault = Box::pin(self.follow_once(lane, is_resumed)).await.err();
             self.following.settled.cancel();
             if fault.as_ref().and_then(Fault::rpc_code) == Some(RpcError::METHOD_NOT_FOUND) {
+                self.following.is_deaf.store(true, Ordering::Relaxed);
                 return pending().await;
             }
             backoff.reset_if_lasted(opened);

@@ -228,8 +228,7 @@ impl Session {
             };
             read.or_else(|fault| if has_none(&fault) { Ok(()) } else { Err(fault) })?;
         }
-        let unhinted =
-            if self.info.announces(T::CAPABILITY) { ANNOUNCED_TTL } else { UNANNOUNCED_TTL };
+        let unhinted = if self.hears_of(T::CAPABILITY) { ANNOUNCED_TTL } else { UNANNOUNCED_TTL };
         let until = after(Instant::now(), pages.ttl.unwrap_or(unhinted));
         let list = target.recent.share(pages.list);
         if T::IS_TOOL {

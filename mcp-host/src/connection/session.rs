@@ -37,6 +37,8 @@ pub(crate) struct Session {
 pub(super) struct Following {
     pub(super) is_wanted: AtomicBool,
     pub(super) wanted: Notify,
+    /// Set if the server turns out to offer no stream for them.
+    pub(super) is_deaf: AtomicBool,
     /// Cancelled once the first attempt to follow has succeeded, failed or taken too long.
     pub(super) settled: CancellationToken,
 }
