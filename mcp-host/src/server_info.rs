@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use mcp_host_core::{ProtocolVersion, Scrubber, TransportKind};
+use mcp_host_core::{ProtocolVersion, Scrubber, Secret, TransportKind};
 use serde_json::value::RawValue;
 
-use crate::json::{member, scrubbed, to_raw};
+use crate::json::{member, scrubbed};
 use crate::{Error, RawObject};
 
 /// Where a server stands for one caller.
@@ -39,7 +39,9 @@ struct Info {
     version: Option<String>,
     instructions: Option<String>,
     capabilities: Box<RawValue>,
-    /// The capabilities whose lists announce their changes.
+    /// The declared capabilities, read before scrubbing, since a secret may be an ordinary word.
+    offered: Vec<Secret>,
+    /// Those whose lists announce their changes.
     announcing: Vec<&'static str>,
 }
 
@@ -54,7 +56,9 @@ impl ServerInfo {
         let in_meta = || member(member(result, "_meta")?, "io.modelcontextprotocol/serverInfo");
         let identity: Option<&RawValue> = in_meta().or_else(|| member(result, "serverInfo"));
         let label = |key| Some(scrubber.excerpt(&member::<String>(identity?, key)?));
-        let capabilities = to_raw(&member::<RawObject>(result, "capabilities").unwrap_or_default());
+        let declared = member::<RawObject>(result, "capabilities").unwrap_or_default();
+        let offered = declared.iter().filter(|(_, value)| !matches!(value.get(), "null" | "false"));
+        let capabilities = declared.to_raw();
         let announces = |name: &&str| flag(&capabilities, name, "listChanged");
         Self(Arc::new(Info {
             transport,
@@ -64,6 +68,7 @@ impl ServerInfo {
             version: label("version"),
             instructions: member::<String>(result, "instructions")
                 .map(|t| scrubber.scrub(&t).into()),
+            offered: offered.map(|(name, _)| name.into()).collect(),
             announcing: ["tools", "prompts", "resources"].into_iter().filter(announces).collect(),
             capabilities: scrubbed(capabilities.get(), scrubber),
         }))
@@ -106,8 +111,7 @@ impl ServerInfo {
 
     /// Whether it declares a capability, such as `resources` or `completions`.
     pub fn offers(&self, capability: &str) -> bool {
-        member::<&RawValue>(self.capabilities(), capability)
-            .is_some_and(|value| !matches!(value.get(), "null" | "false"))
+        self.0.offered.iter().any(|name| name.expose() == capability)
     }
 
     pub(crate) fn announces(&self, capability: &str) -> bool {

@@ -27,6 +27,8 @@ pub(crate) struct Fault {
     pub(crate) error: Error,
     pub(super) remedy: Remedy,
     pub(super) transport: Option<TransportError>,
+    /// The server's error as it was sent, where `error` has it scrubbed.
+    pub(super) rejection: Option<Box<RpcError>>,
     /// The OAuth token that the request carried.
     pub(super) token: Option<Secret>,
 }
@@ -41,7 +43,7 @@ pub(super) struct Attempted<'a> {
 
 impl From<Error> for Fault {
     fn from(error: Error) -> Self {
-        Self { error, remedy: Remedy::None, transport: None, token: None }
+        Self { error, remedy: Remedy::None, transport: None, rejection: None, token: None }
     }
 }
 
@@ -142,7 +144,7 @@ impl Attempted<'_> {
             RpcError::UNSUPPORTED_VERSION => Remedy::Renegotiate,
             _ => Remedy::None,
         };
-        Fault { remedy, ..error.into() }
+        Fault { remedy, rejection: Some(Box::new(rpc.clone())), ..error.into() }
     }
 
     pub(super) fn timed_out(&self, limit: Duration, setting: &str) -> Fault {

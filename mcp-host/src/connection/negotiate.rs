@@ -136,7 +136,7 @@ impl<'a> Negotiation<'a> {
         match fault.rpc_code() {
             Some(RpcError::UNSUPPORTED_VERSION) => {
                 let data =
-                    fault.error.rpc_error().and_then(RpcError::data).unwrap_or(RawValue::NULL);
+                    fault.rejection.as_deref().and_then(RpcError::data).unwrap_or(RawValue::NULL);
                 let listed = self.common_version(data, "supported")?;
                 Ok(listed.map_or(Verdict::Legacy { died: false }, Verdict::Use))
             }
