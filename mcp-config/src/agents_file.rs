@@ -5,7 +5,7 @@ use crate::document::{Document, Member, Node};
 use crate::origin::Origin;
 use crate::read::unknown_key;
 use crate::resolve::{Expander, Options};
-use crate::template::{Malformed, Text};
+use crate::template::{Text, Usage};
 use crate::{AgentIdentity, Loader, Scope};
 use mcp_host_core::Secret;
 use mcp_interp::Syntax;
@@ -230,7 +230,7 @@ impl Reader<'_> {
         let text = Text::parse(
             node,
             field,
-            (Syntax::new(), Malformed::Refuse),
+            (Syntax::new(), Usage::Plain),
             self.origin,
             &mut self.problems,
         )?;

@@ -154,7 +154,9 @@ impl Loader {
 
     pub(crate) fn folders(&self, document: &Document) -> Folders {
         let mut folders = Folders::all_at(self.current());
-        if let Some(path) = document.source.path().map(|path| self.absolute(path)) {
+        // A pipe, as from a shell's `<(…)`, is in no project.
+        let path = document.source.path().map(|path| self.absolute(path));
+        if let Some(path) = path.filter(|path| path.is_file()) {
             folders.config = path.parent().unwrap_or(&path).to_owned();
             if !self.user_paths().any(|known| known == path) {
                 folders.workspace = dialect::project_of(&path).unwrap_or(&path).to_owned();

@@ -1,7 +1,7 @@
 //! What all the entries of one file share.
 
 use crate::diagnostic::SourceText;
-use crate::dialect::{Builtin, Dialect};
+use crate::dialect::{Builtin, Dialect, Quirk};
 use crate::document::Node;
 use crate::filter::Pattern;
 use crate::{Input, Limits};
@@ -83,6 +83,11 @@ impl Origin {
                 _ => Need::Unknown,
             },
         }
+    }
+
+    /// A file that only has an editor's shape, and is not in the editor's folder, does not count.
+    pub(crate) fn starts_children_in_workspace(&self) -> bool {
+        self.dialect.has(Quirk::StartsInWorkspace) && self.folders.workspace != self.folders.config
     }
 
     pub(crate) fn switches_off(&self, server: &str) -> bool {

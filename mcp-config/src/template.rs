@@ -18,12 +18,14 @@ pub(crate) struct Text {
     start: Option<usize>,
 }
 
-/// What becomes of a `${` that is not well formed.
+/// The kind of field that a value stands in.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Malformed {
-    Refuse,
-    /// It may be shell syntax.
-    Keep,
+pub(crate) enum Usage {
+    Plain,
+    /// A caller's headers can be read.
+    Header,
+    /// A `${` that is not well formed stays as text, since it may be shell syntax.
+    Shell,
 }
 
 impl Text {
@@ -36,7 +38,7 @@ impl Text {
     pub(crate) fn parse(
         node: &Node,
         field: &str,
-        (syntax, malformed): (Syntax, Malformed),
+        (syntax, usage): (Syntax, Usage),
         origin: &Origin,
         problems: &mut Vec<Diagnostic>,
     ) -> Option<Self> {
@@ -49,7 +51,7 @@ impl Text {
         let mut text = Self::implied(Template::default(), field, node.at);
         text.start = origin.source.start_of(written, node.at);
         let parsed = Template::parse_with(written, syntax).or_else(|error| {
-            if error.kind() != ErrorKind::Malformed || malformed == Malformed::Refuse {
+            if error.kind() != ErrorKind::Malformed || usage != Usage::Shell {
                 return Err(error);
             }
             let warning =
@@ -58,6 +60,13 @@ impl Text {
             Template::parse_with(written, syntax.lenient())
         });
         match parsed {
+            Ok(template)
+                if usage != Usage::Header
+                    && template.keys().any(|key| key.source() == Source::Header) =>
+            {
+                let problem = Diagnostic::error("`${header:…}` works only in a header's value");
+                problems.push(text.about(problem.with_help("move it to `headers`")));
+            }
             Ok(template) => return Some(Self { template, ..text }),
             Err(error) if error.kind() == ErrorKind::Malformed => {
                 let problem = Diagnostic::error(error.to_string()).with_help(ESCAPE_HELP);

@@ -90,6 +90,7 @@ static CLAUDE_CODE: Rules = Rules {
     input_prefix: Some("user_config."),
     settings: &[
         ("disabledMcpServers", Setting::Excluded),
+        ("disabledMcpServers", Setting::ExcludedInProject),
         ("disabledMcpjsonServers", Setting::ExcludedInProject),
         ("projects", Setting::Projects),
     ],

@@ -30,7 +30,9 @@ pub(super) fn read(text: &str, log: &mut Log) -> Result<Node, Diagnostic> {
         }
         statement.push(token);
         if token.kind() == TokenKind::Eof || (token.kind() == TokenKind::Newline && brackets == 0) {
-            reader.statement(&statement)?;
+            // In a broken statement, what was taken for a key may be a value.
+            let marked = reader.log.marks.len();
+            reader.statement(&statement).inspect_err(|_| reader.log.marks.truncate(marked))?;
             statement.clear();
         }
     }

@@ -8,8 +8,8 @@ use crate::document::{Member, Node};
 use crate::entry::Entry;
 use crate::origin::Origin;
 use crate::suggest::nearest;
-use crate::template::{Malformed, Text};
-use mcp_interp::{Source, Syntax, Template};
+use crate::template::{Text, Usage};
+use mcp_interp::{Syntax, Template};
 use std::sync::Arc;
 
 /// Reads the entry in `member`, whose key is the server's name. Every fault ends up in the entry.
@@ -112,15 +112,9 @@ impl Reader<'_> {
     fn finish(mut self) -> Entry {
         self.inherit_file_settings();
         self.name_callers();
-        let misplaced = self.entry.texts().filter(|(text, in_header)| {
-            !in_header && text.template.keys().any(|key| key.source() == Source::Header)
-        });
-        let problem = Diagnostic::error("`${header:…}` works only in a header's value")
-            .with_help("a caller's headers differ with each request; move this to `headers`");
-        let misplaced: Vec<_> = misplaced.map(|(text, _)| text.about(problem.clone())).collect();
+        self.keep_last_variables();
         let mut entry = self.entry;
         let mut problems = std::mem::take(&mut entry.diagnostics);
-        problems.extend(misplaced);
         problems.sort_by_key(Diagnostic::offset);
         let soften =
             |problem: Diagnostic| if entry.disabled { problem.into_warning() } else { problem };
@@ -131,7 +125,7 @@ impl Reader<'_> {
 
     pub(super) fn text_in(
         &mut self,
-        style: (Syntax, Malformed),
+        style: (Syntax, Usage),
         node: &Node,
         field: &str,
     ) -> Option<Text> {
@@ -139,7 +133,7 @@ impl Reader<'_> {
     }
 
     pub(super) fn text(&mut self, node: &Node, field: &str) -> Option<Text> {
-        self.text_in((self.origin.dialect.0.syntax, Malformed::Refuse), node, field)
+        self.text_in((self.origin.dialect.0.syntax, Usage::Plain), node, field)
     }
 
     pub(super) fn unless_empty(&mut self, node: &Node, field: &str) -> Option<Text> {

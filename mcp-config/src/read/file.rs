@@ -90,7 +90,9 @@ impl Reader {
             let is_own = own.contains(&path);
             let table = match member.node.unpacked(self.origin.limits) {
                 // In a bare map, a server may have the name of a root key.
-                Ok(table) if is_entry(&table) && !holds_servers(&table) => continue,
+                Ok(table) if path != "mcpServers" && is_entry(&table) && !holds_servers(&table) => {
+                    continue;
+                }
                 Ok(table) if is_own || holds_servers(&table) => table,
                 Err(problem) if is_own => {
                     self.report(problem.in_field(path));
@@ -119,7 +121,9 @@ impl Reader {
         let is_wrapped = |it: &Member| {
             path == "mcp" && matches!(&*it.key, "servers" | "inputs") && !is_entry(&it.node)
         };
-        self.entries.extend(table.members().iter().filter(|member| !is_wrapped(member)).cloned());
+        self.entries.extend(
+            table.members().iter().filter(|it| !is_wrapped(it) && !is_comment(it)).cloned(),
+        );
     }
 
     /// Reads a list of entries that carry their names.
@@ -152,8 +156,15 @@ impl Reader {
             return self.report(problem.at(member.at).with_help(format!("rename it to `{meant}`")));
         }
         if holds_servers(root) && !self.holds_other_settings() {
-            self.entries
-                .extend(root.members().iter().filter(|member| member.node.is_map()).cloned());
+            for member in root.members().iter().filter(|member| !is_comment(member)) {
+                if member.node.is_map() {
+                    self.entries.push(member.clone());
+                } else {
+                    let warning =
+                        format!("`{}` is ignored, since it is not a server's entry", member.name());
+                    self.report(Diagnostic::warning(warning).at(member.at));
+                }
+            }
         } else if self.origin.dialect == Dialect::default() && is_entry(root) {
             self.report(
                 Diagnostic::error("this is a single entry without a name")
@@ -195,10 +206,7 @@ impl Reader {
             match setting {
                 Setting::Allowed if node.is_empty() => {}
                 Setting::Allowed => self.origin.allowed = Some(names().collect()),
-                Setting::Excluded => {
-                    self.origin.excluded.extend(names());
-                    self.contents.project_excluded.extend(names());
-                }
+                Setting::Excluded => self.origin.excluded.extend(names()),
                 Setting::ExcludedInProject => self.contents.project_excluded.extend(names()),
                 Setting::Timeout => self.origin.timeout = Some(node.clone()),
                 Setting::ToolSwitches => {
@@ -237,6 +245,11 @@ impl Reader {
         self.entries =
             earlier.into_iter().filter(|member| !names.contains(&member.key)).chain(own).collect();
     }
+}
+
+/// Whether `member` is a note such as `"_comment": "…"`, which is how people comment plain JSON.
+fn is_comment(member: &Member) -> bool {
+    member.key.starts_with(['_', '/', '#', '$']) && member.node.text().is_some()
 }
 
 const EXAMPLE: &str = r#"a config looks like {"mcpServers": {"NAME": {"command": "…"}}}"#;

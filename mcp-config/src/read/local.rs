@@ -6,16 +6,14 @@ use crate::diagnostic::Diagnostic;
 use crate::dialect::Quirk;
 use crate::document::{Node, Value};
 use crate::entry::Inherit;
-use crate::template::{Malformed, Text};
+use crate::template::{Text, Usage};
 use mcp_interp::{Syntax, Template};
+use std::collections::HashSet;
+use std::sync::Arc;
 
 impl Reader<'_> {
     fn shell_text(&mut self, special: Option<Syntax>, node: &Node, field: &str) -> Option<Text> {
-        self.text_in(
-            (special.unwrap_or(self.origin.dialect.0.syntax), Malformed::Keep),
-            node,
-            field,
-        )
+        self.text_in((special.unwrap_or(self.origin.dialect.0.syntax), Usage::Shell), node, field)
     }
 
     pub(super) fn command(&mut self, node: &Node, field: &str) {
@@ -102,11 +100,21 @@ impl Reader<'_> {
     }
 
     pub(super) fn env_names(&mut self, node: &Node, field: &str) {
-        for (item, field) in self.strings(node, field) {
-            if let (Some(value), Some(name)) = (self.variable("", &item, &field), item.text()) {
-                self.entry.local.env.insert(0, (name.into(), value));
-            }
-        }
+        let items = self.strings(node, field);
+        let forwarded = items.iter().filter_map(|(item, field)| {
+            Some((item.text()?.into(), self.variable("", item, field)?))
+        });
+        let forwarded: Vec<_> = forwarded.collect();
+        // They go first, so that a value that is written out wins.
+        self.entry.local.env.splice(..0, forwarded);
+    }
+
+    /// Drops each variable that a later one replaces, so that its placeholders can't skip the server.
+    pub(super) fn keep_last_variables(&mut self) {
+        let (env, mut seen) = (&mut self.entry.local.env, HashSet::new());
+        env.reverse();
+        env.retain(|(name, _)| seen.insert(Arc::clone(name)));
+        env.reverse();
     }
 
     pub(super) fn env_files(&mut self, node: &Node, field: &str) {

@@ -50,6 +50,9 @@ impl Reader<'_> {
     }
 
     pub(super) fn oauth_field(&mut self, which: OAuthPart, node: &Node, field: &str) {
+        if node.is_empty() {
+            return;
+        }
         self.switch_oauth(true);
         let values = match which {
             OAuthPart::Scopes => self.strings(node, field),

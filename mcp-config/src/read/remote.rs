@@ -5,7 +5,7 @@ use crate::Passthrough;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::document::{Node, Value};
 use crate::entry::Header;
-use crate::template::{Malformed, Text};
+use crate::template::{Text, Usage};
 use http::HeaderName;
 use mcp_host_core::headers;
 use std::collections::HashSet;
@@ -39,7 +39,7 @@ impl Reader<'_> {
 
     pub(super) fn header_value(&mut self, node: &Node, field: &str) -> Option<Text> {
         let rules = self.origin.dialect.0;
-        self.text_in((rules.header_syntax.unwrap_or(rules.syntax), Malformed::Refuse), node, field)
+        self.text_in((rules.header_syntax.unwrap_or(rules.syntax), Usage::Header), node, field)
     }
 
     fn header_name(&mut self, name: &str, at: Span, field: &str) -> Option<HeaderName> {

@@ -9,7 +9,7 @@ use crate::template::Text;
 use crate::variables::{HOME, folder};
 use crate::{Scope, text};
 use mcp_host_core::{Scrubber, Secret};
-use mcp_interp::{Binding, Key, Missing, Source, Template};
+use mcp_interp::{Binding, Key, Missing, Template};
 use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::path::{MAIN_SEPARATOR_STR, Path, PathBuf};
@@ -264,9 +264,6 @@ impl<'a> Expander<'a> {
             ),
             Need::Agent(_) => {
                 (format!("{key} needs an agent"), "name one, as with `--agent-id ID`")
-            }
-            Need::Unknown if key.source() == Source::Header => {
-                (format!("{key} has no value here"), "move it to `headers`")
             }
             Need::Unknown => (
                 format!("the source of {key} is not supported"),

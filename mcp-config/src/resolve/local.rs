@@ -82,7 +82,7 @@ impl Expander<'_> {
     fn cwd(&mut self, local: &Local) -> Option<PathBuf> {
         let cwd = match &local.cwd {
             Some(cwd) => self.path(cwd),
-            None if self.origin.dialect.has(Quirk::StartsInWorkspace) => {
+            None if self.origin.starts_children_in_workspace() => {
                 self.trace(|| Provenance::Editor("workspaceFolder".to_owned()));
                 Some(self.origin.folders.workspace.clone())
             }

@@ -39,12 +39,13 @@ fn apply(settings: &mut OAuthSettings, field: OAuthPart, value: &str) -> Result<
         OAuthPart::ClientSecret => settings.client_secret = Some(value.into()),
         OAuthPart::Scopes => settings.scopes.extend(value.split_whitespace().map(Secret::from)),
         OAuthPart::ClientMetadataUrl => settings.client_metadata_url = Some(value.into()),
-        OAuthPart::RedirectUri => {
-            settings.callback_port = url::Url::parse(value).map_err(|_| "a URL")?.port()
-        }
+        OAuthPart::Issuer => settings.issuer = Some(value.into()),
+        OAuthPart::RedirectUri => settings.redirect_uri = Some(value.into()),
         OAuthPart::CallbackPort => settings.callback_port = Some(port(value)?),
         OAuthPart::LocalhostPort => {
             settings.callback_port = Some(port(value)?);
+            settings.redirect_uri =
+                Some(format!("http://localhost:{}/callback", port(value)?).into());
         }
         OAuthPart::Grant => {
             settings.grant = match fold(value).as_str() {

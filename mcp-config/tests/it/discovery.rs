@@ -1,0 +1,90 @@
+use crate::support::*;
+use mcp_config::{Config, ServerSpec, State};
+use serde_json::json;
+use std::path::{Path, PathBuf};
+
+fn running(command: &str) -> String {
+    json!({"mcpServers": {"s": {"command": command}}}).to_string()
+}
+
+fn program(config: &Config) -> String {
+    argv(&server(config, &scope(&[]))).concat()
+}
+
+#[test]
+fn project_files_are_used_only_when_asked_for_and_hide_the_users() {
+    let sandbox = Sandbox::new();
+    let user = sandbox.write("home/.cursor/mcp.json", running("user"));
+    sandbox.write("home/.codex/config.toml", "[mcp_servers.codex]\ncommand = 'x'");
+    let cursor = sandbox.write("project/.cursor/mcp.json", running("cursor"));
+    let claude = sandbox.write("project/.mcp.json", running("claude"));
+    sandbox.write("project/.vscode/settings.json", r#"{"editor.tabSize": 2}"#);
+    sandbox.write("project/.continue/mcpServers/a.yaml", "mcpServers: [{name: block, command: x}]");
+    let loader = sandbox.loader();
+
+    assert_eq!(program(&loader.discover(false).unwrap()), "user");
+    assert_eq!(
+        loader.project_files(),
+        [".continue/mcpServers/a.yaml", ".cursor/mcp.json", ".mcp.json"].map(PathBuf::from)
+    );
+    let config = loader.discover(true).unwrap();
+    assert_eq!(states(&config, &scope(&[])), ["codex:ready", "s:ready", "block:ready"]);
+    assert_eq!(config.diagnostics().count(), 0);
+    let winner = config.server("s").unwrap();
+    let hidden: Vec<_> = winner.hides().map(|spec| spec.source().map(Path::to_owned)).collect();
+    assert_eq!((winner.source(), hidden), (Some(&*claude), vec![Some(cursor), Some(user)]));
+}
+
+#[test]
+fn a_users_entries_for_this_project_win_over_the_projects_own() {
+    let sandbox = Sandbox::new();
+    let own = json!({"mcpServers": {"s": {"command": "mine"}}, "disabledMcpjsonServers": ["off"]});
+    sandbox.write(
+        "home/.claude.json",
+        json!({"projects": {sandbox.text("project"): own}}).to_string(),
+    );
+    sandbox.write("project/.mcp.json", r#"{"s": {"command": "theirs"}, "off": {"command": "x"}}"#);
+    let config = sandbox.loader().discover(true).unwrap();
+    assert_eq!(
+        (program(&config), states(&config, &scope(&[]))),
+        ("mine".into(), vec!["s:ready".into(), "off:disabled".into()])
+    );
+}
+
+#[test]
+fn a_broken_file_that_was_found_spoils_no_other() {
+    let sandbox = Sandbox::new();
+    let broken = sandbox.write("home/.claude.json", "{");
+    sandbox.write("home/.cursor/mcp.json", running("user"));
+    let config = sandbox.loader().discover(false).unwrap();
+    assert_eq!(
+        (program(&config), config.file_diagnostics()[0].file()),
+        ("user".into(), Some(&*broken))
+    );
+    assert_eq!(config.check(&scope(&[])).state(), State::Invalid);
+}
+
+#[test]
+fn xdg_config_home_moves_the_files_and_the_home_is_no_project() {
+    let sandbox = Sandbox::new();
+    let zed = sandbox.write("xdg/zed/settings.json", "{}");
+    let cursor = sandbox.write("home/.cursor/mcp.json", running("user"));
+    let environment = [(HOME, sandbox.text("home")), ("XDG_CONFIG_HOME", sandbox.text("xdg"))];
+    let loader = sandbox.loader().environment(environment).current_dir(sandbox.path("home"));
+    assert_eq!((loader.user_files(), loader.project_files()), (vec![zed, cursor], vec![]));
+}
+
+#[test]
+fn named_files_are_layered_and_all_their_errors_reported() {
+    let sandbox = Sandbox::new();
+    let paths = [sandbox.write("a.json", running("a")), sandbox.write("b.json", running("b"))];
+    let config = sandbox.loader().load_all(&paths).unwrap();
+    assert_eq!(program(&config), "b");
+    assert_eq!(program(&config.clone().with_server(ServerSpec::stdio("s", "code"))), "code");
+    assert_eq!(program(&config), "b");
+    let error = sandbox
+        .loader()
+        .load_all([sandbox.write("c.json", "]"), sandbox.path("absent.json")])
+        .unwrap_err();
+    assert_eq!(error.diagnostics().len(), 2);
+}

@@ -1,0 +1,94 @@
+use crate::support::*;
+use mcp_config::{Config, Limits, Loader, State};
+use serde_json::json;
+
+#[track_caller]
+fn assert_refused(loader: &Loader, text: &str, limit: &str) {
+    let error = loader.parse(text).unwrap_err().to_string();
+    assert!(error.contains(limit), "{error}");
+}
+
+fn in_each_syntax(servers: usize) -> [String; 3] {
+    let all = |entry: fn(usize) -> String| (0..servers).map(entry).collect::<String>();
+    [
+        format!(
+            "{{\"mcpServers\": {{{}}}}}",
+            all(|n| format!("\"s{n}\": {{\"url\": \"${{A}}\"}},"))
+        ),
+        format!("mcpServers:\n{}", all(|n| format!("  s{n}: {{url: '${{A}}'}}\n"))),
+        all(|n| format!("[mcpServers.s{n}]\nurl = '${{A}}'\n")),
+    ]
+}
+
+#[test]
+fn deep_nesting_is_refused_in_every_syntax() {
+    let many = |piece: &str| piece.repeat(100_000);
+    for text in [
+        many("{\"a\":"),
+        format!("a: {}", many("[")),
+        many("- "),
+        format!("a = {}", many("[")),
+        many("a.") + "a = 1",
+    ] {
+        assert_refused(&Loader::new(), &text, "limit of 64");
+    }
+    let nested = |depth| format!("{}1{}", "{\"a\":".repeat(depth), "}".repeat(depth));
+    assert!(Config::parse(&nested(64)).is_ok());
+    assert_refused(&Loader::new(), &nested(65), "limit of 64");
+    let defaults = "${A:-".repeat(65) + &"}".repeat(65);
+    assert_state(
+        &resolve(json!({"command": defaults}), &scope(&[])),
+        State::Invalid,
+        "limit of 64",
+    );
+}
+
+#[test]
+fn aliases_may_not_multiply_or_deepen_a_file() {
+    let chain = |width: usize, length| {
+        let link =
+            |n: usize| format!("a{}: &a{} [{}]\n", n + 1, n + 1, format!("*a{n},").repeat(width));
+        "a0: &a0 x\n".to_owned() + &(0..length).map(link).collect::<String>()
+    };
+    assert_refused(
+        &Loader::new(),
+        &chain(9, 12),
+        "aliases expand to more than the limit of 64 MiB",
+    );
+    assert_refused(&Loader::new(), &chain(1, 70), "limit of 64 levels");
+}
+
+#[test]
+fn servers_are_counted() {
+    in_each_syntax(10_001)
+        .iter()
+        .for_each(|text| assert_refused(&Loader::new(), text, "limit of 10000"));
+    let loader = Loader::new().limits(Limits::new().servers(2));
+    in_each_syntax(3).iter().for_each(|text| assert_refused(&loader, text, "limit of 2"));
+    in_each_syntax(2)
+        .iter()
+        .for_each(|text| assert_eq!(loader.parse(text).unwrap().servers().len(), 2));
+}
+
+#[test]
+fn the_largest_config_is_checked_even_on_one_line() {
+    let [text, ..] = in_each_syntax(10_000);
+    let report = Config::parse(&text).unwrap().check(&scope(&[]));
+    let last = report.diagnostics().last().unwrap();
+    assert_eq!(
+        (report.diagnostics().count(), last.column()),
+        (10_000, text.rfind('$').map(|at| at + 1))
+    );
+    assert!(last.to_string().len() < 800);
+}
+
+#[test]
+fn files_are_measured() {
+    let sandbox = Sandbox::new();
+    let loader = sandbox.loader().limits(Limits::new().config_bytes(40).value_file_bytes(3));
+    let error = loader.load(sandbox.write("big.json", " ".repeat(41))).unwrap_err();
+    assert!(error.to_string().contains("limit of 40 bytes"));
+    sandbox.write("key", "1234");
+    let config = loader.load(sandbox.write("c.yaml", "s: {command: '${file:key}'}")).unwrap();
+    assert_state(&config.servers()[0].resolve(&scope(&[])), State::Invalid, "limit of 3 bytes");
+}

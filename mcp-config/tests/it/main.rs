@@ -1,0 +1,16 @@
+//! Configs as users write them, through the public API.
+
+mod agents_file;
+mod diagnostics;
+mod dialects;
+mod discovery;
+mod docs;
+mod entries;
+mod files;
+mod headers;
+mod limits;
+mod placeholders;
+mod policy;
+mod properties;
+mod secrets;
+mod support;
