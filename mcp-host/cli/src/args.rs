@@ -1,0 +1,233 @@
+//! The commands and their arguments. Help, completions and the man page all come from here.
+
+use std::ffi::OsString;
+use std::num::NonZeroU16;
+use std::path::PathBuf;
+
+use clap::builder::styling::{AnsiColor, Styles};
+use clap::{Args, Parser, Subcommand, ValueHint};
+
+use crate::failure::{Exit, Outcome, Problem};
+use crate::options::Options;
+use crate::serve::ServeArgs;
+
+const STYLES: Styles = Styles::styled()
+    .header(AnsiColor::Green.on_default().bold())
+    .usage(AnsiColor::Green.on_default().bold())
+    .literal(AnsiColor::Cyan.on_default());
+
+const EXAMPLES: &str = "\
+Examples:
+  mcp-host demo
+  mcp-host check
+  mcp-host -c .mcp.json tools
+  mcp-host -c .mcp.json call crm search q=acme limit=5
+
+Exit codes:
+  0  done
+  1  the server answered with an error
+  2  wrong usage, a wrong config, or a refused caller
+  3  a server is unavailable";
+
+/// Check, call and serve the MCP servers in the config you already have
+#[derive(Parser)]
+#[command(name = "mcp-host", version, styles = STYLES, after_help = EXAMPLES, max_term_width = 100)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Show each server's state and why, without starting anything
+    Check {
+        /// Let skipped servers pass, for a CI without secrets
+        #[arg(long)]
+        allow_missing: bool,
+    },
+    /// Show what would be run or sent, and where each value comes from
+    Explain {
+        /// A server's name, or an http(s) URL
+        server: String,
+        /// Show the values, secrets included
+        #[arg(long)]
+        reveal: bool,
+    },
+    /// Connect to servers, and show what they are or why they fail
+    Status(Servers),
+    /// List tools with their signatures
+    Tools(ListArgs),
+    /// Call a tool
+    Call(CallArgs),
+    /// Call tools from JSON Lines on stdin, over connections that stay open
+    Batch(BatchArgs),
+    /// List resources and resource templates
+    Resources(ListArgs),
+    /// Read a resource
+    Read(ReadArgs),
+    /// List prompts with their arguments
+    Prompts(ListArgs),
+    /// Fill in a prompt
+    Prompt(PromptArgs),
+    /// Log in to a server with OAuth
+    Login {
+        /// A server's name, or an http(s) URL
+        server: String,
+        /// Only print the address, and accept the pasted callback URL
+        #[arg(long)]
+        no_browser: bool,
+    },
+    /// Forget a server's OAuth tokens
+    Logout {
+        /// A server's name, or an http(s) URL
+        server: String,
+    },
+    /// Serve the config as one MCP server, on stdio or HTTP
+    Serve(ServeArgs),
+    /// See it work, on servers that are built in
+    Demo,
+    /// Print completions for a shell
+    Completions {
+        /// The shell
+        shell: clap_complete::Shell,
+    },
+    /// Print the man page
+    #[command(hide = true)]
+    Man,
+    /// The child process of `demo`
+    #[command(hide = true)]
+    DemoServer {
+        /// Any words, which it records
+        words: Vec<String>,
+    },
+}
+
+#[derive(Args)]
+pub(crate) struct Servers {
+    /// Servers' names, or one http(s) URL [default: all]
+    #[arg(value_name = "SERVER")]
+    pub(crate) names: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct ListArgs {
+    #[command(flatten)]
+    pub(crate) servers: Servers,
+    /// Only those whose name or description has every word of TEXT
+    #[arg(long, value_name = "TEXT")]
+    pub(crate) search: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct CallArgs {
+    /// A server's name, or an http(s) URL
+    pub(crate) server: String,
+    /// The tool's name
+    pub(crate) tool: String,
+    #[command(flatten)]
+    pub(crate) arguments: Arguments,
+    #[command(flatten)]
+    pub(crate) saving: Saving,
+}
+
+#[derive(Args)]
+pub(crate) struct PromptArgs {
+    /// A server's name, or an http(s) URL
+    pub(crate) server: String,
+    /// The prompt's name
+    pub(crate) name: String,
+    #[command(flatten)]
+    pub(crate) arguments: Arguments,
+    #[command(flatten)]
+    pub(crate) saving: Saving,
+}
+
+#[derive(Args)]
+pub(crate) struct ReadArgs {
+    /// A server's name, or an http(s) URL
+    pub(crate) server: String,
+    /// The resource's URI
+    pub(crate) uri: String,
+    #[command(flatten)]
+    pub(crate) saving: Saving,
+}
+
+#[derive(Args)]
+pub(crate) struct Arguments {
+    /// Arguments, typed as the schema says. KEY=@FILE reads a file, and @@ is a literal @
+    #[arg(value_name = "KEY=VALUE")]
+    pub(crate) pairs: Vec<String>,
+    /// Arguments as a JSON object, from a file, or from stdin. KEY=VALUE wins over them
+    #[arg(long = "args", value_name = "JSON|@FILE|-")]
+    pub(crate) json: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Saving {
+    /// Save images and other binary content in DIR
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    pub(crate) out: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct BatchArgs {
+    /// How many calls may be in flight at once
+    #[arg(long, value_name = "N", default_value = "1")]
+    pub(crate) concurrency: NonZeroU16,
+}
+
+impl Cli {
+    pub(crate) fn from_process() -> Result<Self, clap::Error> {
+        Self::try_parse_from(command_first(std::env::args_os().collect()))
+    }
+}
+
+/// Moves the command before the options. Of a repeatable option that stands on both sides of a
+/// command, clap would keep only the later values.
+fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
+    let probe = Options::augment_args(clap::Command::new("")).allow_external_subcommands(true);
+    let matches = probe.try_get_matches_from(&words).ok();
+    let command = matches.as_ref().and_then(|matches| matches.subcommand());
+    if let Some((_, rest)) = command.filter(|(name, _)| *name != "help") {
+        let end = words.len() - rest.get_raw("").map_or(0, Iterator::count);
+        words[1..end].rotate_right(1);
+    }
+    words
+}
+
+/// What becomes of a command line that clap did not accept, and whether JSON was asked for.
+pub(crate) fn rejected(error: &clap::Error) -> (Outcome, bool) {
+    let as_json = std::env::args_os().any(|word| word == "--json");
+    if as_json && error.use_stderr() {
+        let text = error.render().to_string();
+        let cause = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
+        let message = cause.split_whitespace().collect::<Vec<_>>().join(" ");
+        return (Err(Problem::usage(message).into()), true);
+    }
+    _ = error.print();
+    (Ok(if error.use_stderr() { Exit::Invalid } else { Exit::Done }), false)
+}
+
+impl Command {
+    /// What stands for SERVER on the command line.
+    pub(crate) fn servers(&self) -> Vec<&str> {
+        match self {
+            Self::Explain { server, .. }
+            | Self::Call(CallArgs { server, .. })
+            | Self::Read(ReadArgs { server, .. })
+            | Self::Prompt(PromptArgs { server, .. })
+            | Self::Login { server, .. }
+            | Self::Logout { server } => vec![server],
+            Self::Status(servers)
+            | Self::Tools(ListArgs { servers, .. })
+            | Self::Resources(ListArgs { servers, .. })
+            | Self::Prompts(ListArgs { servers, .. }) => {
+                servers.names.iter().map(String::as_str).collect()
+            }
+            Self::Serve(args) => args.server().into_iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! The caller of `-H` and `--metadata`.
+
+use serde_json::{Value, json};
+
+use super::Context;
+use crate::failure::Problem;
+use crate::input;
+
+const HEADERS: &str = "_mcp_headers";
+
+impl Context {
+    /// The caller's metadata, if the options give a caller. `-H` wins over `--metadata`.
+    pub(crate) fn metadata(&self) -> Result<Option<Value>, Problem> {
+        let headers = if self.url.is_some() { Vec::new() } else { self.headers()? };
+        let mut metadata = match &self.options.metadata {
+            Some(source) => input::json(source, "--metadata")?,
+            None if headers.is_empty() => return Ok(None),
+            None => Value::Null,
+        };
+        if !headers.is_empty() {
+            add_headers(&mut metadata, &headers);
+        }
+        Ok(Some(metadata))
+    }
+
+    pub(super) fn headers(&self) -> Result<Vec<(&str, &str)>, Problem> {
+        let mut headers: Vec<(&str, &str)> = Vec::new();
+        for line in &self.options.header {
+            let (name, value) =
+                line.split_once(':').ok_or_else(|| Problem::usage("-H takes 'Name: value'"))?;
+            let (name, value) = (name.trim(), value.trim_matches(' '));
+            if headers.iter().any(|(earlier, _)| earlier.eq_ignore_ascii_case(name)) {
+                return Err(Problem::usage("-H gives one header twice"));
+            }
+            headers.push((name, value));
+        }
+        Ok(headers)
+    }
+}
+
+/// Metadata of the wrong shape stays as it is, for the host to refuse.
+fn add_headers(metadata: &mut Value, headers: &[(&str, &str)]) {
+    if !metadata.is_null() && !metadata.is_object() {
+        return;
+    }
+    if metadata[HEADERS].is_null() {
+        metadata[HEADERS] = json!({});
+    }
+    let Some(block) = metadata[HEADERS].as_object_mut() else { return };
+    for &(name, value) in headers {
+        block.retain(|known, _| !known.eq_ignore_ascii_case(name));
+        block.insert(name.to_owned(), value.into());
+    }
+}

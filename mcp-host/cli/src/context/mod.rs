@@ -1,0 +1,114 @@
+//! From the options to what the libraries take: a config, a scope, an agent, a caller and a host.
+
+mod caller;
+mod config;
+mod recorder;
+mod session;
+
+use std::path::Path;
+
+pub(crate) use config::Search;
+use mcp_host::Agent;
+use recorder::Recorder;
+pub(crate) use session::Session;
+
+use crate::failure::{Failure, Problem};
+use crate::options::Options;
+
+/// The id of a URL that stands for SERVER.
+const URL_ID: &str = "url";
+
+/// One run of the program.
+pub(crate) struct Context {
+    pub(crate) options: Options,
+    /// A URL that stands for SERVER.
+    url: Option<String>,
+    recorder: Recorder,
+}
+
+impl Context {
+    /// Creates the trace and wire files, so that a wrong path shows before anything has run.
+    pub(crate) fn new(options: Options, servers: &[&str]) -> Result<Self, Problem> {
+        let mut urls = servers.iter().filter(|name| is_url(name));
+        let url = urls.next().map(|&url| url.to_owned());
+        if urls.next().is_some() {
+            return Err(Problem::usage("only one URL can stand for a server"));
+        }
+        let mut context = Self { options, url, recorder: Recorder::default() };
+        let Options { trace, wire, .. } = &context.options;
+        for path in trace.iter().chain(wire) {
+            context.refuse_to_overwrite(path)?;
+        }
+        context.recorder = Recorder::open(trace.as_deref(), wire.as_deref())?;
+        Ok(context)
+    }
+
+    /// Completes the trace file.
+    pub(crate) fn finish(self) -> Result<(), Problem> {
+        self.recorder.finish()
+    }
+
+    /// The agent of `--agent-id`, `--agent-dir` and `--passthrough`.
+    pub(crate) fn agent(&self) -> Result<Agent, Problem> {
+        let Options { agent_id, agent_dir, passthrough, .. } = &self.options;
+        agent(agent_id.as_deref(), agent_dir.as_deref(), *passthrough)
+    }
+
+    /// Adds the command to run, where a login is the cure.
+    pub(crate) fn advise(&self, failure: Failure) -> Failure {
+        let Options { agent_id, agent_dir, .. } = &self.options;
+        failure.map(|problem| self.advise_for(problem, agent_id.as_deref(), agent_dir.as_deref()))
+    }
+
+    /// The same for any agent, since tokens are kept for each.
+    pub(crate) fn advise_for(
+        &self,
+        problem: Problem,
+        agent_id: Option<&str>,
+        agent_dir: Option<&Path>,
+    ) -> Problem {
+        let Some(server) = problem.wants_login() else { return problem };
+        let Options { config, project, dialect, env_file, input, .. } = &self.options;
+        let path = |path: &Path| path.display().to_string();
+        let input_id = |pair: &String| format!("{}=VALUE", pair.split('=').next().unwrap_or(""));
+        let options = (config.iter().map(|file| ("-c", path(file))))
+            .chain(dialect.map(|dialect| ("--dialect", dialect.to_string())))
+            .chain(env_file.iter().map(|file| ("--env-file", path(file))))
+            .chain(input.iter().map(|pair| ("--input", input_id(pair))))
+            .chain(agent_id.map(|id| ("--agent-id", id.to_owned())))
+            .chain(agent_dir.map(|dir| ("--agent-dir", path(dir))));
+        // A URL may hold a secret, so it is not repeated.
+        let server = if self.url.is_some() && server == URL_ID { "URL" } else { server };
+        let mut command = format!("mcp-host login {}", quoted(server));
+        command.extend(options.map(|(name, value)| format!(" {name} {}", quoted(&value))));
+        command.extend(project.then_some(" --project"));
+        problem.and(format_args!("run `{command}`"))
+    }
+}
+
+pub(crate) fn agent(
+    id: Option<&str>,
+    dir: Option<&Path>,
+    passthrough: bool,
+) -> Result<Agent, Problem> {
+    let mut agent = id.map_or(Ok(Agent::anonymous()), Agent::new)?;
+    if let Some(dir) = dir {
+        agent = agent.dir(dir)?;
+    }
+    Ok(agent.passthrough(passthrough))
+}
+
+/// The id of what was typed for SERVER.
+pub(crate) fn server_id(typed: &str) -> &str {
+    if is_url(typed) { URL_ID } else { typed }
+}
+
+fn is_url(typed: &str) -> bool {
+    typed.split_once("://").is_some_and(|(scheme, _)| {
+        scheme.eq_ignore_ascii_case("http") || scheme.eq_ignore_ascii_case("https")
+    })
+}
+
+fn quoted(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into_owned()
+}

@@ -1,0 +1,53 @@
+//! A host that is set up as the options say, and its orderly end.
+
+use mcp_host::config::Scope;
+use mcp_host::oauth::OAuth;
+use mcp_host::{Config, Host, HostBuilder, LogLevel};
+use tracing::Level;
+
+use super::Context;
+use crate::failure::Outcome;
+use crate::login::Login;
+use crate::ui::{self, Label};
+
+pub(crate) struct Session {
+    pub(crate) host: Host,
+    oauth: OAuth,
+}
+
+impl Context {
+    /// A host with the time-out, the sinks and the user's token store. `adjust` adds the rest.
+    pub(crate) fn session(
+        &self,
+        config: Config,
+        scope: Scope,
+        login: Login,
+        adjust: impl FnOnce(HostBuilder) -> HostBuilder,
+    ) -> Session {
+        let oauth = login.authorizer();
+        let builder = Host::builder(config).scope(scope).authorizer(oauth.clone());
+        let mut builder = self.options.timeout.into_iter().fold(builder, HostBuilder::timeout);
+        match self.options.verbose {
+            0 => {}
+            1 => builder = builder.server_log_level(LogLevel::Info),
+            _ => builder = builder.server_log_level(LogLevel::Debug),
+        }
+        Session { host: adjust(self.recorder.attach(builder)).build(), oauth }
+    }
+}
+
+impl Session {
+    /// Ends every child and session, and stores tokens that are being renewed. What could not be
+    /// closed is reported beside `outcome`, and does not change the exit code.
+    pub(crate) async fn close(&self, outcome: Outcome) -> Outcome {
+        let closed = self.host.shutdown().await;
+        self.oauth.flush().await;
+        let Err(cleanup) = closed else { return outcome };
+        // Otherwise the host has already logged each failure.
+        if !tracing::enabled!(Level::WARN) {
+            ui::tell(Label::Warning, &cleanup.to_string());
+        }
+        let failures = cleanup.failures().iter().map(ToString::to_string).collect();
+        outcome.map_err(|failure| failure.map(|problem| problem.with_cleanup(failures)))
+    }
+}

@@ -1,0 +1,234 @@
+//! How a command ends: exit codes, and failures as text or JSON.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use mcp_host::config::{ConfigError, Diagnostic};
+use mcp_host::{ErrorKind, RpcError};
+use serde::{Serialize, Serializer};
+
+use crate::ui;
+
+pub(crate) type Outcome = Result<Exit, Failure>;
+
+/// An exit code. Of several, the highest counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Exit {
+    Done = 0,
+    ServerError = 1,
+    Invalid = 2,
+    Unavailable = 3,
+    Interrupted = 130,
+    Terminated = 143,
+}
+
+impl From<ErrorKind> for Exit {
+    fn from(kind: ErrorKind) -> Self {
+        match kind {
+            ErrorKind::Rpc => Self::ServerError,
+            ErrorKind::Usage | ErrorKind::Config | ErrorKind::Refused => Self::Invalid,
+            _ => Self::Unavailable,
+        }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}
+
+/// Why a command did not get to its end.
+#[derive(Debug)]
+pub(crate) enum Failure {
+    Problem(Problem),
+    /// A signal or a closed pipe, of which there is nothing to say.
+    Stopped(Exit),
+}
+
+impl Failure {
+    pub(crate) fn map(self, change: impl FnOnce(Problem) -> Problem) -> Self {
+        match self {
+            Self::Problem(problem) => Self::Problem(change(problem)),
+            stopped => stopped,
+        }
+    }
+
+    pub(crate) fn report(self, as_json: bool) -> Exit {
+        let problem = match self {
+            Self::Problem(problem) => problem,
+            Self::Stopped(exit) => return exit,
+        };
+        let diagnostics = problem.0.diagnostics.iter().map(DiagnosticJson::from).collect();
+        let document = ErrorDocument { error: &problem, diagnostics };
+        if !as_json || matches!(ui::print(&ui::json(&document)), Err(Self::Problem(_))) {
+            problem.show();
+        }
+        problem.exit()
+    }
+}
+
+impl<P: Into<Problem>> From<P> for Failure {
+    fn from(problem: P) -> Self {
+        Self::Problem(problem.into())
+    }
+}
+
+#[derive(Serialize)]
+struct ErrorDocument<'a> {
+    error: &'a Problem,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    diagnostics: Vec<DiagnosticJson<'a>>,
+}
+
+/// An error for the user. It serialises to what stands under `error`.
+#[derive(Clone, Debug, Serialize)]
+pub(crate) struct Problem(Box<Details>);
+
+#[derive(Clone, Debug, Serialize)]
+struct Details {
+    #[serde(serialize_with = "kind_name")]
+    kind: ErrorKind,
+    message: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<&'static str>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    missing: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rpc: Option<RpcError>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    help: Option<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    cleanup: Vec<String>,
+    #[serde(skip)]
+    needs_login: bool,
+    #[serde(skip)]
+    diagnostics: Vec<Diagnostic>,
+}
+
+fn kind_name<S: Serializer>(kind: &ErrorKind, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(kind.as_str())
+}
+
+impl Problem {
+    pub(crate) fn new(kind: ErrorKind, message: impl Display) -> Self {
+        Self(Box::new(Details {
+            kind,
+            message: message.to_string(),
+            server: None,
+            code: None,
+            missing: Vec::new(),
+            rpc: None,
+            help: None,
+            cleanup: Vec::new(),
+            needs_login: false,
+            diagnostics: Vec::new(),
+        }))
+    }
+
+    pub(crate) fn usage(message: impl Display) -> Self {
+        Self::new(ErrorKind::Usage, message)
+    }
+
+    /// Says what to do about it.
+    pub(crate) fn with_help(mut self, help: impl Display) -> Self {
+        self.0.help = Some(help.to_string());
+        self
+    }
+
+    /// Adds a clause to the message.
+    pub(crate) fn and(mut self, clause: impl Display) -> Self {
+        self.0.message = format!("{}; {clause}", self.0.message);
+        self
+    }
+
+    /// These are shown in place of the message, which they must cover.
+    pub(crate) fn with_diagnostics(mut self, diagnostics: &[Diagnostic]) -> Self {
+        self.0.diagnostics = diagnostics.to_vec();
+        self
+    }
+
+    pub(crate) fn with_cleanup(mut self, failures: Vec<String>) -> Self {
+        self.0.cleanup = failures;
+        self
+    }
+
+    pub(crate) fn message(&self) -> &str {
+        &self.0.message
+    }
+
+    pub(crate) fn exit(&self) -> Exit {
+        self.0.kind.into()
+    }
+
+    /// The server to log in to, if that is the cure.
+    pub(crate) fn wants_login(&self) -> Option<&str> {
+        self.0.server.as_deref().filter(|_| self.0.needs_login)
+    }
+
+    /// Writes it to stderr.
+    pub(crate) fn show(&self) {
+        let Details { message, code, help, diagnostics, .. } = &*self.0;
+        if diagnostics.is_empty() {
+            let code = code.map(|code| format!(" (code {code})")).unwrap_or_default();
+            ui::tell(ui::Label::Error, &format!("{message}{code}"));
+        }
+        diagnostics.iter().for_each(ui::show_diagnostic);
+        if let Some(help) = help {
+            ui::tell(ui::Label::Help, help);
+        }
+    }
+}
+
+impl From<mcp_host::Error> for Problem {
+    fn from(error: mcp_host::Error) -> Self {
+        let mut problem = Self::new(error.kind(), &error);
+        problem.0.server = error.server().map(str::to_owned);
+        problem.0.code = error.code();
+        problem.0.missing = error.missing().to_vec();
+        problem.0.rpc = error.rpc_error().cloned();
+        problem.0.needs_login = error.needs_login();
+        problem
+    }
+}
+
+impl From<ConfigError> for Problem {
+    fn from(error: ConfigError) -> Self {
+        Self::new(ErrorKind::Config, &error).with_diagnostics(error.diagnostics())
+    }
+}
+
+#[derive(Serialize)]
+pub(crate) struct DiagnosticJson<'a> {
+    level: &'static str,
+    message: &'a str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    line: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    column: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    server: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    field: Option<&'a str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    help: Option<&'a str>,
+}
+
+impl<'a> From<&'a Diagnostic> for DiagnosticJson<'a> {
+    fn from(diagnostic: &'a Diagnostic) -> Self {
+        Self {
+            level: diagnostic.level().as_str(),
+            message: diagnostic.message(),
+            file: diagnostic.file().map(|file| file.display().to_string()),
+            line: diagnostic.line(),
+            column: diagnostic.column(),
+            server: diagnostic.server(),
+            field: diagnostic.field(),
+            help: diagnostic.help(),
+        }
+    }
+}

@@ -1,1 +1,0 @@
-//! The mcp-host command: check, call and serve MCP servers.

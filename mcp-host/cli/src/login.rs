@@ -1,0 +1,65 @@
+//! The person's part of an OAuth login: the address, the browser and the pasted callback.
+
+use mcp_host::Secret;
+use mcp_host::oauth::{FileStore, LoginPrompt, OAuth};
+use mcp_host::protocol::AuthError;
+
+use crate::ui::{self, Label};
+
+/// What happens when a server wants a login.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Login {
+    /// The request fails, and the error names the command to run.
+    Never,
+    /// The address is printed and opened. Stdin is left alone.
+    Browser,
+    /// The address is printed, and the callback URL may be pasted on stdin.
+    Paste,
+}
+
+impl Login {
+    /// The authorizer on the user's token store. Building it does no I/O.
+    pub(crate) fn authorizer(self) -> OAuth {
+        let builder = OAuth::builder().store(FileStore::for_user());
+        match self {
+            Self::Never => builder,
+            Self::Browser => builder.on_login(open_browser),
+            Self::Paste => builder.on_login(await_paste),
+        }
+        .build()
+    }
+}
+
+fn announce(prompt: &LoginPrompt) {
+    let (server, address) = (ui::inline(prompt.server_id()), prompt.address().expose());
+    ui::write_stderr(&format!("To log in to `{server}`, open this address:\n\n{address}\n\n"));
+}
+
+async fn open_browser(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {
+    announce(&prompt);
+    let address = prompt.address().expose().to_owned();
+    // A launcher may not return until the browser is closed.
+    std::thread::spawn(move || {
+        let opened = match std::env::var("BROWSER") {
+            Ok(browser) if !browser.is_empty() => open::with(&address, browser),
+            _ => open::that(&address),
+        };
+        if opened.is_err() {
+            tracing::warn!("no browser could be opened; over SSH, use `login --no-browser`");
+        }
+    });
+    Ok(None)
+}
+
+async fn await_paste(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {
+    announce(&prompt);
+    ui::write_stderr("If the browser is on another machine, paste the address that it ends on.\n");
+    while let Some(line) = ui::read_line().await {
+        match line.trim() {
+            "" => {}
+            pasted if prompt.accepts(pasted) => return Ok(Some(pasted.into())),
+            _ => ui::tell(Label::Warning, "that is not this login's callback URL; try again"),
+        }
+    }
+    Ok(None)
+}

@@ -1,0 +1,47 @@
+//! The `mcp-host` command: arguments in, text or JSON out. The rules are those of the libraries.
+#![allow(dead_code)] // Until every command is in.
+
+mod args;
+mod commands;
+mod context;
+mod failure;
+mod input;
+mod logging;
+mod login;
+mod options;
+mod serve;
+mod signals;
+mod ui;
+
+use std::process::ExitCode;
+
+use crate::args::{Cli, Command};
+use crate::context::Context;
+use crate::failure::{Exit, Outcome};
+
+fn main() -> ExitCode {
+    let (outcome, as_json) = match Cli::from_process() {
+        Ok(cli) => {
+            let as_json = cli.options.json || matches!(cli.command, Command::Batch(_));
+            (run(cli), as_json)
+        }
+        Err(error) => args::rejected(&error),
+    };
+    outcome.unwrap_or_else(|failure| failure.report(as_json)).into()
+}
+
+fn run(Cli { options, command }: Cli) -> Outcome {
+    match &command {
+        Command::Serve(args) => logging::init(&options, args.log_format(&options)),
+        _ => logging::init(&options, logging::Format::Text),
+    }
+    let context = Context::new(options, &command.servers())?;
+    let outcome = commands::run(&command, &context).map_err(|failure| context.advise(failure));
+    match context.finish() {
+        Ok(()) => outcome,
+        Err(problem) => {
+            problem.show();
+            outcome.map(|exit| exit.max(Exit::Invalid))
+        }
+    }
+}

@@ -1,0 +1,43 @@
+//! Questions for the person at the terminal.
+
+use std::io::{self, IsTerminal};
+use std::sync::LazyLock;
+
+use tokio::sync::{Mutex, oneshot};
+
+use super::write_stderr;
+
+pub(crate) fn can_ask() -> bool {
+    io::stdin().is_terminal() && io::stderr().is_terminal()
+}
+
+/// The next line of stdin, or `None` at its end.
+pub(crate) async fn read_line() -> Option<String> {
+    /// A read can't be called off, so one that was abandoned serves the next question.
+    static PENDING: LazyLock<Mutex<Option<oneshot::Receiver<String>>>> =
+        LazyLock::new(Mutex::default);
+    let mut pending = PENDING.lock().await;
+    let reading = pending.get_or_insert_with(|| {
+        let (sender, line) = oneshot::channel();
+        std::thread::spawn(move || io::stdin().lines().next()?.ok().map(|line| sender.send(line)));
+        line
+    });
+    let line = reading.await.ok();
+    *pending = None;
+    line
+}
+
+pub(crate) async fn ask(question: &str) -> Option<String> {
+    write_stderr(question);
+    let answer = read_line().await;
+    if answer.is_none() {
+        write_stderr("\n");
+    }
+    answer
+}
+
+/// Asks without showing what is typed.
+pub(crate) async fn ask_hidden(question: &str) -> Option<String> {
+    write_stderr(question);
+    tokio::task::spawn_blocking(rpassword::read_password).await.ok()?.ok()
+}

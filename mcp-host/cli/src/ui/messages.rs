@@ -1,0 +1,76 @@
+//! Errors, warnings and notes, on stderr.
+
+use std::io::Write;
+
+use console::Style;
+use mcp_host::config::{Diagnostic, Level};
+use mcp_host::protocol::escape_controls;
+
+use super::progress;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Label {
+    Error,
+    Warning,
+    Help,
+    Note,
+    Info,
+    Debug,
+}
+
+impl Label {
+    fn parts(self) -> (&'static str, Style) {
+        let style = Style::new().for_stderr();
+        match self {
+            Self::Error => ("error:", style.red().bold()),
+            Self::Warning => ("warning:", style.yellow().bold()),
+            Self::Help => ("help:", style.cyan().bold()),
+            Self::Note => ("note:", style.cyan().bold()),
+            Self::Info => ("info:", style.green()),
+            Self::Debug => ("debug:", style.dim()),
+        }
+    }
+}
+
+/// A closed stderr is no reason to stop.
+pub(crate) fn write_stderr(text: &str) {
+    progress::suspended(|| _ = std::io::stderr().write_all(text.as_bytes()));
+}
+
+/// Later lines are indented, so that outside text can't pass for a message of ours.
+pub(crate) fn tell(label: Label, message: &str) {
+    let (word, style) = label.parts();
+    let message = escape_controls(message.trim_end()).replace('\n', "\n    ");
+    write_stderr(&format!("{} {message}\n", style.apply_to(word)));
+}
+
+/// Something worth knowing, which is silenced together with warnings.
+pub(crate) fn note(message: &str) {
+    if tracing::enabled!(tracing::Level::WARN) {
+        tell(Label::Note, message);
+    }
+}
+
+pub(crate) fn show_diagnostic(diagnostic: &Diagnostic) {
+    let is_error = diagnostic.level() == Level::Error;
+    if !is_error && !tracing::enabled!(tracing::Level::WARN) {
+        return;
+    }
+    let (word, accent) = if is_error { Label::Error } else { Label::Warning }.parts();
+    let (bold, frame) = (Style::new().for_stderr().bold(), Style::new().for_stderr().blue());
+    let paint = |line: &str| {
+        if let Some(message) = line.strip_prefix(word) {
+            return format!("{}{}\n", accent.apply_to(word), bold.apply_to(message));
+        }
+        let margin = |c: char| c.is_ascii_digit() || c == ' ';
+        let rest = line.trim_start_matches(margin);
+        let rest =
+            ["-->", "|", "="].iter().find_map(|mark| rest.strip_prefix(mark)).unwrap_or(line);
+        let gutter = frame.apply_to(&line[..line.len() - rest.len()]);
+        match rest.chars().all(|c| matches!(c, ' ' | '^')) {
+            true => format!("{gutter}{}\n", accent.apply_to(rest)),
+            false => format!("{gutter}{rest}\n"),
+        }
+    };
+    write_stderr(&(diagnostic.to_string().lines().map(paint).collect::<String>() + "\n"));
+}

@@ -1,0 +1,13 @@
+//! Everything that reaches stdout, stderr or the person at the terminal.
+
+mod ask;
+mod messages;
+mod output;
+mod progress;
+mod table;
+
+pub(crate) use ask::{ask, ask_hidden, can_ask, read_line};
+pub(crate) use messages::{Label, note, show_diagnostic, tell, write_stderr};
+pub(crate) use output::{for_stdout, inline, json, json_line, print, print_async, width, wrapped};
+pub(crate) use progress::Progress;
+pub(crate) use table::Table;

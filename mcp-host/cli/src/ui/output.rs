@@ -1,0 +1,74 @@
+//! Results, on stdout.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+
+use mcp_host::protocol::escape_controls;
+use serde::Serialize;
+
+use crate::failure::{Exit, Failure, Problem};
+
+const MAX_WIDTH: usize = 100;
+
+pub(crate) fn print(text: &str) -> Result<(), Failure> {
+    let mut stdout = io::stdout().lock();
+    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| {
+        match error.kind() {
+            io::ErrorKind::BrokenPipe => Failure::Stopped(Exit::Done),
+            _ => Problem::usage(format!("can't write to stdout: {error}")).into(),
+        }
+    })
+}
+
+/// Prints from another thread, so that a reader who stalls holds up no timer and no signal.
+pub(crate) async fn print_async(text: String) -> Result<(), Failure> {
+    tokio::task::spawn_blocking(move || print(&text)).await.map_err(Problem::usage)?
+}
+
+/// A server's text for stdout: unaltered for a pipe or a file, and harmless for a terminal.
+pub(crate) fn for_stdout(text: &str) -> Cow<'_, str> {
+    if io::stdout().is_terminal() { escape_controls(text) } else { Cow::Borrowed(text) }
+}
+
+/// Outside text that must stay on one line, such as a name.
+pub(crate) fn inline(text: &str) -> String {
+    escape_controls(text).replace('\n', "\\n").replace('\t', " ")
+}
+
+/// A JSON document for stdout, on one line.
+pub(crate) fn json(value: &impl Serialize) -> String {
+    let line = json_line(value);
+    if !io::stdout().is_terminal() {
+        return line;
+    }
+    // JSON may hold control characters beyond ASCII as they are. Escaped, they mean the same.
+    let mut safe = String::with_capacity(line.len());
+    for c in line.chars() {
+        match escape_controls(c.encode_utf8(&mut [0; 4])) {
+            Cow::Borrowed(_) => safe.push(c),
+            Cow::Owned(_) => safe.push_str(&format!("\\u{:04x}", u32::from(c))),
+        }
+    }
+    safe
+}
+
+/// One line of JSON. Raw parts stay as they were written, less any line breaks between tokens.
+pub(crate) fn json_line(value: &impl Serialize) -> String {
+    let mut line = serde_json::to_string(value).expect("every key is a string");
+    if line.as_bytes().contains(&b'\n') || line.as_bytes().contains(&b'\r') {
+        line.retain(|c| c != '\n' && c != '\r');
+    }
+    line + "\n"
+}
+
+/// How wide prose may be, if stdout is a terminal.
+pub(crate) fn width() -> Option<usize> {
+    console::Term::stdout().size_checked().map(|(_, columns)| MAX_WIDTH.min(columns.into()))
+}
+
+/// `text` behind `indent`, folded to a terminal's width.
+pub(crate) fn wrapped(text: &str, indent: &str) -> String {
+    let options = textwrap::Options::new(width().unwrap_or(usize::MAX)).break_words(false);
+    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
+    textwrap::fill(text, options.initial_indent(indent).subsequent_indent(indent))
+}

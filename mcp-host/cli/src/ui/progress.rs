@@ -1,0 +1,96 @@
+//! A spinner on stderr, which becomes a bar once the amount of work is known.
+
+use std::time::Duration;
+
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
+use parking_lot::Mutex;
+
+use super::inline;
+
+const STEPS: u64 = 1000;
+const SPINNER: &str = "{spinner:.cyan} {wide_msg}";
+const BAR: &str = "{spinner:.cyan} {bar:28.cyan/dim} {percent:>3}% {wide_msg}";
+/// Work that is done sooner shows nothing.
+const PATIENCE: Duration = Duration::from_millis(150);
+
+static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
+
+/// Shows that work goes on until it is dropped: on a terminal only, and not with `-q`.
+pub(crate) struct Progress(Option<tokio::task::JoinHandle<()>>);
+
+impl Progress {
+    pub(crate) fn start(message: &str) -> Self {
+        if !console::user_attended_stderr() || !tracing::enabled!(tracing::Level::WARN) {
+            return Self(None);
+        }
+        let bar = ProgressBar::with_draw_target(Some(STEPS), ProgressDrawTarget::hidden());
+        *SHOWN.lock() = Some(bar.with_style(style(SPINNER)).with_message(inline(message)));
+        Self(Some(tokio::spawn(async {
+            tokio::time::sleep(PATIENCE).await;
+            with_bar(|bar| bar.set_draw_target(ProgressDrawTarget::stderr()));
+            loop {
+                with_bar(ProgressBar::tick);
+                tokio::time::sleep(Duration::from_millis(80)).await;
+            }
+        })))
+    }
+
+    /// Shows what a server says of its progress.
+    pub(crate) fn report(progress: mcp_host::Progress) {
+        with_bar(|bar| {
+            if let Some(total) = progress.total().filter(|total| *total > 0.0) {
+                bar.set_style(style(BAR));
+                bar.set_position((progress.done() / total * STEPS as f64) as u64);
+            }
+            if let Some(message) = progress.message() {
+                bar.set_message(inline(message));
+            }
+        });
+    }
+
+    /// Takes the display away while a person is being asked, until the result is dropped.
+    pub(crate) fn pause() -> Paused {
+        let bar = SHOWN.lock().take();
+        bar.iter().for_each(ProgressBar::finish_and_clear);
+        Paused(bar)
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if let Some(ticker) = &self.0 {
+            ticker.abort();
+            SHOWN.lock().take().iter().for_each(ProgressBar::finish_and_clear);
+        }
+    }
+}
+
+pub(crate) struct Paused(Option<ProgressBar>);
+
+impl Drop for Paused {
+    fn drop(&mut self) {
+        if let Some(bar) = self.0.take() {
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+            bar.reset();
+            bar.set_draw_target(ProgressDrawTarget::stderr());
+            *SHOWN.lock() = Some(bar);
+        }
+    }
+}
+
+fn with_bar(change: impl FnOnce(&ProgressBar)) {
+    SHOWN.lock().as_ref().map(change);
+}
+
+/// Runs `write` with the display out of its way.
+pub(super) fn suspended(write: impl FnOnce()) {
+    let bar = SHOWN.lock().clone();
+    match bar {
+        Some(bar) => bar.suspend(write),
+        None => write(),
+    }
+}
+
+fn style(template: &str) -> ProgressStyle {
+    ProgressStyle::with_template(template).expect("the templates are constants")
+}
