@@ -6,6 +6,9 @@ use crate::key::{Key, Source};
 use crate::syntax::{Form, Syntax};
 use std::ops::Range;
 
+/// How deep brackets that are only text may nest in a default.
+const PLAIN_BRACKETS: usize = 1024;
+
 /// Receives the pieces of a text, in order.
 pub(crate) trait Visitor<'t> {
     fn text(&mut self, text: &'t str);
@@ -34,12 +37,14 @@ pub(crate) struct Scanner<'t> {
     depth: usize,
     /// Sorted positions of `{` and of `<` known never to close. They keep the cost linear.
     unclosed: Option<Box<[Vec<usize>; 2]>>,
+    /// How deep brackets nest within the latest default.
+    brackets_within: usize,
 }
 
 impl<'t> Scanner<'t> {
     #[inline]
     pub(crate) fn new(text: &'t str, syntax: Syntax) -> Self {
-        Self { text, pending: 0, syntax, depth: 0, unclosed: None }
+        Self { text, pending: 0, syntax, depth: 0, unclosed: None, brackets_within: 0 }
     }
 
     /// Scans the default in `range`.
@@ -48,7 +53,10 @@ impl<'t> Scanner<'t> {
         range: Range<usize>,
         visitor: &mut impl Visitor<'t>,
     ) -> Result<(), Error> {
-        if self.depth >= self.syntax.max_depth {
+        // Each level scans its text again, so a hopeless case is better refused at the first.
+        if self.depth >= self.syntax.max_depth
+            || self.brackets_within.saturating_sub(PLAIN_BRACKETS) > self.syntax.max_depth
+        {
             return Err(Error::too_deep(range, self.syntax.max_depth));
         }
         let mut inner = Self::new(&self.text[..range.end], self.syntax);
@@ -195,10 +203,12 @@ impl<'t> Scanner<'t> {
         }
         let bytes = self.text.as_bytes();
         let mut inner = Vec::new();
+        self.brackets_within = 0;
         for offset in memchr::memchr2_iter(brackets.0, brackets.1, &bytes[open + 1..]) {
             let at = open + 1 + offset;
             if bytes[at] == brackets.0 {
                 inner.push(at);
+                self.brackets_within = self.brackets_within.max(inner.len());
             } else if inner.pop().is_none() {
                 return Some(at);
             }

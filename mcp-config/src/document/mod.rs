@@ -78,10 +78,29 @@ impl Document {
             Format::Yaml => yaml::read(&text, &mut log),
             Format::Toml => toml::read(&text, &mut log),
         };
+        let root = root.map_err(|problem| with_paste_help(problem, &text));
         let source = Arc::new(SourceText::new(path, text, log.marks));
         let root = root.and_then(|root| root.unpacked(limits));
         let root = root.map_err(|problem| problem.in_source(&source))?;
         Ok(Self { root, format, source })
+    }
+}
+
+/// Names what copying from a web page or a word processor has left near a syntax error.
+fn with_paste_help(problem: Diagnostic, text: &str) -> Diagnostic {
+    const NEAR: usize = 80;
+    let near = text.floor_char_boundary(problem.offset().saturating_sub(NEAR))
+        ..text.floor_char_boundary(problem.offset() + NEAR);
+    if text.trim_start().starts_with("```") {
+        problem.with_help("remove the Markdown fence (```) around the config")
+    } else if text[near.clone()].contains('\u{a0}') {
+        problem.with_help(
+            "there is a no-break space (U+00A0) near here; retype it as an ordinary space",
+        )
+    } else if text[near].contains(['“', '”', '‘', '’']) {
+        problem.with_help("there is a curly quote near here; retype it as a straight one")
+    } else {
+        problem
     }
 }
 

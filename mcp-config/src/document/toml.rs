@@ -1,7 +1,7 @@
 //! TOML, from the parser's events. Unlike the `toml` crate's tree, this keeps numbers as they were
 //! typed, lets the last of two equal keys count, and can stop at a limit before the end.
 
-use super::{Log, Member, Node, Value, too_deep};
+use super::{Log, Member, Node, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -16,20 +16,13 @@ pub(super) fn read(text: &str, log: &mut Log) -> Result<Node, Diagnostic> {
     let source = Source::new(text);
     let root = Slot::new("".into(), Span::default(), Content::Table { declared: true }, 0);
     let mut reader = Reader { source, log, slots: vec![root], by_key: HashMap::new(), table: ROOT };
-    let (mut statement, mut brackets) = (Vec::new(), 0usize);
+    let (mut statement, mut guard) = (Vec::new(), Guard::default());
     for token in source.lex() {
-        match token.kind() {
-            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => brackets += 1,
-            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => {
-                brackets = brackets.saturating_sub(1)
-            }
-            _ => {}
-        }
-        if brackets > reader.log.limits.nesting {
-            return Err(too_deep(reader.log.limits).at(span(token.span())));
-        }
+        guard.see(token, text, reader.log)?;
         statement.push(token);
-        if token.kind() == TokenKind::Eof || (token.kind() == TokenKind::Newline && brackets == 0) {
+        if token.kind() == TokenKind::Eof
+            || (token.kind() == TokenKind::Newline && guard.open.is_empty())
+        {
             // In a broken statement, what was taken for a key may be a value.
             let marked = reader.log.marks.len();
             reader.statement(&statement).inspect_err(|_| reader.log.marks.truncate(marked))?;
@@ -37,6 +30,46 @@ pub(super) fn read(text: &str, log: &mut Log) -> Result<Node, Diagnostic> {
         }
     }
     Ok(reader.node(ROOT))
+}
+
+/// Watches the limits within a statement, since one statement can be the whole file.
+#[derive(Default)]
+struct Guard<'t> {
+    /// For each open bracket, the key before it and the commas in it so far.
+    open: Vec<(&'t str, usize)>,
+    word: &'t str,
+    dots: usize,
+}
+
+impl<'t> Guard<'t> {
+    fn see(&mut self, token: Token, text: &'t str, log: &Log) -> Result<(), Diagnostic> {
+        let at = span(token.span());
+        match token.kind() {
+            TokenKind::Whitespace => return Ok(()),
+            TokenKind::Atom | TokenKind::BasicString | TokenKind::LiteralString => {
+                self.word = text.get(at.range()).unwrap_or_default().trim_matches(['"', '\'']);
+                return Ok(());
+            }
+            TokenKind::Dot => {
+                self.dots += 1;
+                return log.check_depth(self.dots - 1, at);
+            }
+            TokenKind::LeftSquareBracket | TokenKind::LeftCurlyBracket => {
+                log.check_depth(self.open.len(), at)?;
+                self.open.push((std::mem::take(&mut self.word), 0));
+            }
+            TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => _ = self.open.pop(),
+            TokenKind::Comma => {
+                if let Some((key, commas)) = self.open.last_mut() {
+                    *commas += 1;
+                    log.check_count(Some(key), *commas, at)?;
+                }
+            }
+            _ => {}
+        }
+        self.dots = 0;
+        Ok(())
+    }
 }
 
 /// A value under construction. Tables stay open to the end, since any header may add to them.

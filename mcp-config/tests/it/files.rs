@@ -124,6 +124,18 @@ fn what_could_be_misread_is_refused() {
 }
 
 #[test]
+fn what_pasting_leaves_behind_is_named() {
+    for (text, help) in
+        [("```json\n{}\n```", "Markdown"), ("a =\u{a0}1", "no-break"), ("{“a”: 1}", "curly")]
+    {
+        assert!(
+            Config::parse(text).unwrap_err().diagnostics()[0].help().unwrap().contains(help),
+            "{text}"
+        );
+    }
+}
+
+#[test]
 fn env_files_take_quotes_export_and_comments_and_expand_nothing() {
     let text = "# note\nexport A=$B ${C} # note\nB = 'x # \\n'\nC=\"l1\nl2\\n\\\"\" # note\nD=\nE=a#b=é\nF=\"C:\\new\\\"\nG= # note\n";
     let sandbox = Sandbox::new();
