@@ -59,7 +59,7 @@ struct Binder<'t, F> {
 
 impl<'t, V: AsRef<str>, F: FnMut(Key<'t>) -> Binding<V>> Binder<'t, F> {
     fn body(&mut self, body: &Body, needed: bool, out: &mut Builder<'t>) {
-        out.push_text(&body.head);
+        out.push_text(body.head.as_str());
         for hole in &body.holes {
             let key = self.template.keys[hole.slot].key();
             match ((self.lookup)(key), &hole.fallback) {
@@ -71,7 +71,7 @@ impl<'t, V: AsRef<str>, F: FnMut(Key<'t>) -> Binding<V>> Binder<'t, F> {
                 _ if needed => self.missing.push(hole.missing(key)),
                 _ => self.keep(key, hole, out),
             }
-            out.push_text(&hole.tail);
+            out.push_text(hole.tail.as_str());
         }
     }
 

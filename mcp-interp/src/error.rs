@@ -38,7 +38,7 @@ impl Error {
     }
 
     /// Succeeds if nothing is missing.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn check(missing: Vec<Missing>) -> Result<(), Self> {
         if missing.is_empty() { Ok(()) } else { Err(Self::each_once(missing)) }
     }

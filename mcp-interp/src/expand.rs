@@ -1,7 +1,8 @@
 use crate::error::{Error, Missing};
 use crate::forms;
 use crate::key::Key;
-use crate::scan::{Found, Modifier, Scanner, Visitor, find_special};
+use crate::scan::{Found, Modifier, Scanner, Visitor};
+use crate::search::find_special;
 use crate::syntax::Syntax;
 use std::borrow::Cow;
 
@@ -12,24 +13,16 @@ use std::borrow::Cow;
 /// # Errors
 ///
 /// A malformed `${`, defaults nested more than 64 deep, or keys without a value, all of them.
-#[inline]
+#[inline(always)]
 pub fn expand<'t, V: AsRef<str>>(
     text: &'t str,
     lookup: impl FnMut(Key<'t>) -> Option<V>,
 ) -> Result<Cow<'t, str>, Error> {
-    match find_special(text.as_bytes(), Syntax::new()) {
-        None => Ok(Cow::Borrowed(text)),
-        Some(first) => expand_from(text, first, lookup),
-    }
-}
-
-fn expand_from<'t, V: AsRef<str>>(
-    text: &'t str,
-    first: usize,
-    lookup: impl FnMut(Key<'t>) -> Option<V>,
-) -> Result<Cow<'t, str>, Error> {
+    let Some(first) = find_special(text.as_bytes(), Syntax::new()) else {
+        return Ok(Cow::Borrowed(text));
+    };
     let mut expander = Expander { whole: text, out: String::new(), lookup, missing: Vec::new() };
-    Scanner::new(text, Syntax::new()).run(first, &mut expander)?;
+    Scanner::new(text, Syntax::new()).run_from(Some(first), &mut expander)?;
     Error::check(expander.missing)?;
     let untouched = expander.out.capacity() == 0;
     Ok(if untouched { Cow::Borrowed(text) } else { Cow::Owned(expander.out) })
@@ -44,7 +37,7 @@ struct Expander<'t, F> {
 }
 
 impl<F> Expander<'_, F> {
-    #[inline]
+    #[inline(always)]
     fn push(&mut self, text: &str) {
         if self.out.capacity() == 0 {
             // Room for values a good deal longer than their names, so that one allocation does.
@@ -55,14 +48,14 @@ impl<F> Expander<'_, F> {
 }
 
 impl<'t, V: AsRef<str>, F: FnMut(Key<'t>) -> Option<V>> Visitor<'t> for Expander<'t, F> {
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, text: &'t str) {
         if text.len() < self.whole.len() {
             self.push(text);
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn placeholder(&mut self, found: Found<'t>, scanner: &Scanner<'t>) -> Result<(), Error> {
         let value = (self.lookup)(found.key);
         match (value.as_ref().map(V::as_ref), found.modifier) {

@@ -5,7 +5,9 @@ mod error;
 mod expand;
 mod forms;
 mod key;
+mod literal;
 mod scan;
+mod search;
 mod syntax;
 mod template;
 

@@ -3,7 +3,8 @@
 use crate::error::Error;
 use crate::forms;
 use crate::key::{Key, Source};
-use crate::syntax::{Form, Syntax};
+use crate::search::find_special;
+use crate::syntax::Syntax;
 use std::ops::Range;
 
 /// How deep brackets that are only text may nest in a default.
@@ -62,30 +63,51 @@ impl<'t> Scanner<'t> {
         let mut inner = Self::new(&self.text[..range.end], self.syntax);
         inner.pending = range.start;
         inner.depth = self.depth + 1;
-        inner.run(range.start, visitor)
+        inner.run(visitor)
     }
 
-    /// Visits everything, given that the text before `from` is plain.
-    #[inline]
-    pub(crate) fn run(
+    /// Visits everything.
+    pub(crate) fn run(&mut self, visitor: &mut impl Visitor<'t>) -> Result<(), Error> {
+        self.run_from(self.find_special(self.pending), visitor)
+    }
+
+    /// Visits everything, given the position of the first byte that is not plain text.
+    #[inline(never)]
+    pub(crate) fn run_from(
         &mut self,
-        mut from: usize,
+        mut special: Option<usize>,
         visitor: &mut impl Visitor<'t>,
     ) -> Result<(), Error> {
-        let bytes = self.text.as_bytes();
-        while let Some(offset) = find_special(&bytes[from..], self.syntax) {
-            let at = from + offset;
-            from = match bytes[at] {
-                b'$' => self.dollars(at, visitor)?,
-                _ => self.brace(at, visitor)?,
+        while let Some(at) = special {
+            let next = match self.plain_variable(at) {
+                Some(found) => self.emit(found, visitor)?,
+                None if self.text.as_bytes()[at] == b'$' => self.dollars(at, visitor)?,
+                None => self.brace(at, visitor)?,
             };
+            special = self.find_special(next);
         }
-        self.flush(bytes.len(), bytes.len(), visitor);
+        self.flush(self.text.len(), self.text.len(), visitor);
         Ok(())
     }
 
+    #[inline(always)]
+    fn find_special(&self, from: usize) -> Option<usize> {
+        find_special(&self.text.as_bytes()[from..], self.syntax).map(|offset| from + offset)
+    }
+
+    /// A short cut for `${NAME}`, by far the commonest form.
+    #[inline(always)]
+    fn plain_variable(&self, at: usize) -> Option<Found<'t>> {
+        let inside = self.text.as_bytes()[at..].strip_prefix(b"${")?;
+        let len = forms::name_len(inside);
+        (len > 0 && inside.get(len) == Some(&b'}')).then(|| {
+            let key = Key::new(Source::Variable, &self.text[at + 2..at + 2 + len]);
+            Found { key, span: at..at + len + 3, modifier: Modifier::None }
+        })
+    }
+
     /// Visits the pending text up to `end`, and leaves out what lies between there and `resume`.
-    #[inline]
+    #[inline(always)]
     fn flush(&mut self, end: usize, resume: usize, visitor: &mut impl Visitor<'t>) {
         if self.pending < end {
             visitor.text(&self.text[self.pending..end]);
@@ -93,7 +115,7 @@ impl<'t> Scanner<'t> {
         self.pending = resume;
     }
 
-    #[inline]
+    #[inline(always)]
     fn emit(&mut self, found: Found<'t>, visitor: &mut impl Visitor<'t>) -> Result<usize, Error> {
         let end = found.span.end;
         self.flush(found.span.start, end, visitor);
@@ -102,7 +124,7 @@ impl<'t> Scanner<'t> {
     }
 
     /// Handles the run of dollars at `start`, and says where to go on.
-    #[inline]
+    #[inline(never)]
     fn dollars(&mut self, start: usize, visitor: &mut impl Visitor<'t>) -> Result<usize, Error> {
         let bytes = self.text.as_bytes();
         let run = 1 + bytes[start + 1..].iter().take_while(|&&byte| byte == b'$').count();
@@ -126,6 +148,7 @@ impl<'t> Scanner<'t> {
         }
     }
 
+    #[inline]
     fn brace(&mut self, start: usize, visitor: &mut impl Visitor<'t>) -> Result<usize, Error> {
         let rest = &self.text[start..];
         if let Some(name) = rest.strip_prefix('{').and_then(forms::agent)
@@ -157,27 +180,16 @@ impl<'t> Scanner<'t> {
     }
 
     /// The placeholder whose opening bracket is at `open`, if it is well formed.
-    #[inline]
     fn bracketed(&mut self, open: usize, brackets: (u8, u8)) -> Option<Found<'t>> {
-        let inside = &self.text[open + 1..];
-        let len = forms::name_len(inside.as_bytes());
-        if len > 0 && inside.as_bytes().get(len) == Some(&brackets.1) {
-            let key = Key::new(Source::Variable, &inside[..len]);
-            return Some(Found { key, span: open - 1..open + len + 2, modifier: Modifier::None });
-        }
-        self.elaborate(open, len, brackets)
-    }
-
-    /// Every bracketed form but the plain `${NAME}`.
-    fn elaborate(&mut self, open: usize, name_len: usize, brackets: (u8, u8)) -> Option<Found<'t>> {
         let text = self.text;
         let inside = &text[open + 1..];
+        let name_len = forms::name_len(inside.as_bytes());
         let (key, len) = match (name_len, &inside.as_bytes()[name_len..]) {
             (0, [b'/', ..]) => (Key::new(Source::Variable, "pathSeparator"), 1),
-            (1.., [b':', b'-' | b'?', ..]) => {
-                (Key::new(Source::Variable, &inside[..name_len]), name_len)
+            (1.., [b':', next, ..]) if !matches!(next, b'-' | b'?') => {
+                forms::sourced(inside, name_len, brackets)?
             }
-            (1.., [b':', ..]) => forms::sourced(inside, name_len, brackets)?,
+            (1.., _) => (Key::new(Source::Variable, &inside[..name_len]), name_len),
             _ => return None,
         };
         let after = open + 1 + len;
@@ -215,15 +227,5 @@ impl<'t> Scanner<'t> {
         }
         self.unclosed.get_or_insert_default()[kind] = inner;
         None
-    }
-}
-
-/// The position of the first byte that may start a placeholder or an escape.
-#[inline]
-pub(crate) fn find_special(bytes: &[u8], syntax: Syntax) -> Option<usize> {
-    if syntax.has(Form::Percent) {
-        memchr::memchr3(b'$', b'{', b'%', bytes)
-    } else {
-        memchr::memchr2(b'$', b'{', bytes)
     }
 }

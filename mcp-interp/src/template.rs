@@ -1,5 +1,6 @@
 use crate::error::{Error, Missing};
 use crate::key::{Key, OwnedKey};
+use crate::literal::Literal;
 use crate::scan::{Found, Modifier, Scanner, Visitor};
 use crate::syntax::Syntax;
 use std::collections::HashMap;
@@ -18,7 +19,7 @@ pub struct Template {
 /// Text, and then any number of holes, each with the text that follows it.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Body {
-    pub(crate) head: String,
+    pub(crate) head: Literal,
     pub(crate) holes: Vec<Hole>,
 }
 
@@ -27,7 +28,7 @@ pub(crate) struct Hole {
     pub(crate) slot: usize,
     pub(crate) span: Range<usize>,
     pub(crate) fallback: Fallback,
-    pub(crate) tail: String,
+    pub(crate) tail: Literal,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -70,18 +71,20 @@ impl Template {
     /// A malformed `${` unless the syntax is lenient, or defaults nested too deep.
     pub fn parse_with(text: &str, syntax: Syntax) -> Result<Self, Error> {
         let mut builder = Builder::default();
-        Scanner::new(text, syntax).run(0, &mut builder)?;
+        Scanner::new(text, syntax).run(&mut builder)?;
         Ok(builder.finish())
     }
 
     /// A template that renders as `text`, whatever it holds.
-    pub fn literal(text: impl Into<String>) -> Self {
-        Self { body: Body { head: text.into(), holes: Vec::new() }, keys: Box::default() }
+    pub fn literal(text: &str) -> Self {
+        let mut builder = Builder::default();
+        builder.push_text(text);
+        builder.finish()
     }
 
     /// What it renders as, if it has no placeholders.
     pub fn as_literal(&self) -> Option<&str> {
-        self.body.holes.is_empty().then_some(&self.body.head)
+        self.body.holes.is_empty().then(|| self.body.head.as_str())
     }
 
     /// Each distinct key, those in defaults too, in order of appearance. A key's position is its slot.
@@ -129,7 +132,7 @@ impl Template {
     /// # Errors
     ///
     /// Every key that is needed and has no value. `out` is then empty.
-    #[inline]
+    #[inline(always)]
     pub fn render_slots<V: AsRef<str>>(
         &self,
         values: &[Option<V>],
@@ -138,19 +141,23 @@ impl Template {
         self.render_by_slot(|slot| values.get(slot)?.as_ref(), out)
     }
 
-    #[inline]
+    #[inline(always)]
     fn render_by_slot<V: AsRef<str>>(
         &self,
         mut value: impl FnMut(usize) -> Option<V>,
         out: &mut String,
     ) -> Result<(), Error> {
         out.clear();
+        if self.body.holes.is_empty() {
+            self.body.head.append_to(out);
+            return Ok(());
+        }
         let mut missing = Vec::new();
         self.write(&self.body, &mut value, out, &mut missing);
         Error::check(missing).inspect_err(|_| out.clear())
     }
 
-    #[inline]
+    #[inline(always)]
     fn write<V: AsRef<str>>(
         &self,
         body: &Body,
@@ -158,13 +165,13 @@ impl Template {
         out: &mut String,
         missing: &mut Vec<Missing>,
     ) {
-        append(out, &body.head);
+        body.head.append_to(out);
         for hole in &body.holes {
             match value(hole.slot) {
-                Some(text) if hole.accepts(text.as_ref()) => append(out, text.as_ref()),
+                Some(text) if hole.accepts(text.as_ref()) => out.push_str(text.as_ref()),
                 _ => self.write_fallback(hole, value, out, missing),
             }
-            append(out, &hole.tail);
+            hole.tail.append_to(out);
         }
     }
 
@@ -181,13 +188,6 @@ impl Template {
             Fallback::Default(body) => self.write(body, value, out, missing),
             _ => missing.push(hole.missing(self.keys[hole.slot].key())),
         }
-    }
-}
-
-#[inline]
-fn append(out: &mut String, text: &str) {
-    if !text.is_empty() {
-        out.push_str(text);
     }
 }
 
@@ -208,8 +208,8 @@ pub(crate) struct Builder<'t> {
 impl<'t> Builder<'t> {
     pub(crate) fn push_text(&mut self, text: &str) {
         match self.body.holes.last_mut() {
-            Some(hole) => hole.tail.push_str(text),
-            None => self.body.head.push_str(text),
+            Some(hole) => hole.tail.push(text),
+            None => self.body.head.push(text),
         }
     }
 
@@ -221,7 +221,7 @@ impl<'t> Builder<'t> {
     }
 
     pub(crate) fn push_hole(&mut self, slot: usize, span: Range<usize>, fallback: Fallback) {
-        self.body.holes.push(Hole { slot, span, fallback, tail: String::new() });
+        self.body.holes.push(Hole { slot, span, fallback, tail: Literal::default() });
     }
 
     /// A default, made of whatever `fill` pushes.

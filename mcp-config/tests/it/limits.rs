@@ -64,6 +64,11 @@ fn servers_are_counted() {
         .iter()
         .for_each(|text| assert_refused(&Loader::new(), text, "limit of 10000"));
     let loader = Loader::new().limits(Limits::new().servers(2));
+    assert_refused(
+        &Loader::new(),
+        &format!("mcp_servers = [{}", "{},".repeat(10_001)),
+        "limit of 10000",
+    );
     in_each_syntax(3).iter().for_each(|text| assert_refused(&loader, text, "limit of 2"));
     in_each_syntax(2)
         .iter()

@@ -78,6 +78,20 @@ fn text_with_nothing_to_replace_is_borrowed() {
 }
 
 #[test]
+fn a_placeholder_is_found_at_any_offset_in_text_of_any_length() {
+    for (before, after) in (0..70).flat_map(|before| (0..70).map(move |after| (before, after))) {
+        let around = |middle| {
+            format!(
+                "{}{middle}{}",
+                "x".repeat(before),
+                "é".repeat(after / 2) + &"y".repeat(after % 2)
+            )
+        };
+        assert_expands(&[(&around("${A}"), &around("a")), (&around("{agent_id}"), &around("bot"))]);
+    }
+}
+
+#[test]
 fn every_missing_key_is_reported_once_with_its_span() {
     let text = "${X}/${env:X}/${EMPTY:?set it}/${input:k}/${command:pick}/{agent_address}";
     let error = expand(text, lookup).unwrap_err();
