@@ -39,9 +39,11 @@ impl Member {
         Self { key: key.into(), at, node, repeated: false, unnamed: false }
     }
 
-    /// The key for a message. Behind `:` or `=` may stand a value, written in the wrong place.
+    /// The key for a message. What stands behind `:` or `=`, or has no value of its own, may be a
+    /// value that was written in the wrong place.
     pub(crate) fn name(&self) -> String {
         match self.key.split_once([':', '=']) {
+            _ if self.node.is_null() => "…".to_owned(),
             Some((name, _)) => format!("{name}…"),
             None => self.key.to_string(),
         }

@@ -38,6 +38,14 @@ fn the_scrubber_knows_a_urls_parts_and_each_header() {
 }
 
 #[test]
+fn a_value_written_where_a_key_belongs_is_not_shown() {
+    let config =
+        Config::parse("s: {command: a, env: {MARK, A=MARK: x}, headers: {'B: MARK': x}}").unwrap();
+    let shown: Vec<_> = config.diagnostics().map(ToString::to_string).collect();
+    assert!(shown.len() == 3 && !shown.concat().contains("MARK"), "{shown:?}");
+}
+
+#[test]
 fn debug_output_shows_no_value() {
     let text = "a: {command: /MARK/x, args: [MARK, '${A}'], env: {K: MARK}, cwd: MARK}
 b: {url: 'http://MARK/${A}', headers: {K: MARK, L: 'MARK${header:X}'}, oauth: {client_id: MARK}}
