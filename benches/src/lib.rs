@@ -1,1 +1,4 @@
-//! Benchmarks, and comparisons with peers.
+//! The inputs that the criterion benchmarks and the `compare` binary share.
+
+pub mod configs;
+pub mod texts;
