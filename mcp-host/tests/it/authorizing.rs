@@ -1,0 +1,140 @@
+//! When the host's own tokens are used, and how refusals of them are repaired.
+
+use mcp_host::{Agent, ErrorKind};
+use mcp_host_testkit::{Action, Rule, TestServer};
+use serde_json::{Value, json};
+
+use crate::support::Kind::*;
+use crate::support::tokens::Tokens;
+use crate::support::*;
+
+fn authorized(peer: TestServer, entry: Value, agent: Agent) -> Rig {
+    Rig::build(peer, entry, |host| host.authorizer(Tokens("token")), agent)
+}
+
+fn tokens_of_calls(rig: &Rig) -> Vec<String> {
+    let record = rig.record();
+    record.calls("echo").iter().map(|call| call.header("authorization").unwrap().into()).collect()
+}
+
+#[tokio::test]
+async fn oauth_never_stands_in_for_a_caller() {
+    let (own, theirs) = (Some("Bearer token-bot-0"), Some("Bearer theirs"));
+    let reading = json!({"Authorization": "${header:Authorization}"});
+    // The switch, the entry, what the caller brings, and what the server must get.
+    let cases = [
+        (false, json!({}), theirs, own),
+        (true, json!({}), theirs, theirs),
+        (true, json!({}), None, None),
+        (true, json!({"passthrough": ["Authorization"]}), None, None),
+        (true, json!({"passthrough": ["X-User-Id"]}), theirs, own),
+        (true, json!({"oauth": {}}), theirs, own),
+        (false, json!({"oauth": false}), None, None),
+        (false, json!({"headers": {"Authorization": "fixed"}}), None, Some("fixed")),
+        (false, json!({"headers": reading}), theirs, None),
+        (true, json!({"headers": reading, "passthrough": false, "oauth": {}}), None, None),
+    ];
+    each(pairs(&REMOTE, &cases), async |(kind, (switch, entry, brought, expected))| {
+        let peer = kind.with_rule(Rule::tool("add").then(Action::status(401)));
+        let rig = authorized(peer, entry, bot().passthrough(switch));
+        let caller = rig.caller(brought.map_or(json!({}), |token| json!({"Authorization": token})));
+        caller.call("s__echo", ()).await.unwrap();
+        for request in rig.record().received() {
+            assert_eq!(request.header_values("authorization"), Vec::from_iter(expected));
+        }
+        fails(caller.call("s__add", ()).await, ErrorKind::Auth, &["401"]);
+        assert_eq!(rig.record().calls("add").len(), if expected == own { 2 } else { 1 });
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_agent_without_a_caller_gets_no_token_where_a_caller_could_bring_one() {
+    let rig = authorized(ModernHttp.plain(), json!({}), bot());
+    assert_eq!(echoed(rig.echo()).await["headers"].get("authorization"), None);
+    fails(rig.server.login().await, ErrorKind::Usage, &["`oauth`"]);
+}
+
+#[tokio::test]
+async fn each_agent_has_its_own_token_on_every_request_of_its_session() {
+    let rig = authorized(
+        LegacyHttp.plain(),
+        json!({"oauth": {}, "headers": {"X-A": "{agent_id}"}}),
+        bot(),
+    );
+    rig.echo().await.unwrap();
+    rig.host.agent(Agent::new("other").unwrap()).unwrap().call("s__echo", ()).await.unwrap();
+    rig.peer.wait_for(|record| record.listening().len() == 2).await;
+    let record = rig.finish().await;
+    assert_eq!(record.http("DELETE").len(), 2);
+    for request in record.received() {
+        let token = format!("Bearer token-{}-0", request.header("x-a").unwrap());
+        assert_eq!(request.header("authorization"), Some(&*token));
+    }
+}
+
+#[tokio::test]
+async fn a_refused_call_is_repaired_once_for_each_cause() {
+    let scope =
+        Action::http(403, &[("www-authenticate", r#"Bearer error="insufficient_scope""#)], "");
+    let cases = [
+        (vec![Action::status(401)], 2, true),
+        (vec![scope.clone()], 2, true),
+        (vec![Action::status(401), scope.clone()], 3, true),
+        (vec![Action::status(401); 2], 2, false),
+        (vec![scope; 2], 2, false),
+        (vec![Action::status(403)], 1, false),
+    ];
+    each(pairs(&REMOTE, &cases), async |(kind, (refusals, attempts, succeeds))| {
+        let rig = authorized(kind.plain(), json!({"oauth": {}}), bot());
+        for (nth, refusal) in (1..).zip(refusals) {
+            rig.peer.add_rule(Rule::tool("echo").nth(nth).then(refusal));
+        }
+        assert_eq!(
+            rig.echo().await.err().map(|e| e.kind()),
+            (!succeeds).then_some(ErrorKind::Auth)
+        );
+        let expected: Vec<_> = (0..attempts).map(|n| format!("Bearer token-bot-{n}")).collect();
+        assert_eq!(tokens_of_calls(&rig), expected);
+        assert_eq!(rig.record().runs("echo").len(), usize::from(succeeds));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_refusal_while_connecting_is_repaired_and_a_logout_is_noticed() {
+    each(REMOTE, async |kind| {
+        let check = Rule::any().unless_header("authorization", "Bearer token-bot-1");
+        let rig = authorized(
+            kind.with_rule(check.then(Action::status(401))),
+            json!({"oauth": {}}),
+            bot(),
+        );
+        rig.echo().await.unwrap();
+        assert!(rig.server.logout().await.unwrap());
+        assert!(fails(rig.echo().await, ErrorKind::Auth, &["log in"]).needs_login());
+        rig.server.login().await.unwrap();
+        rig.echo().await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_stream_whose_token_has_been_revoked_is_reopened_with_a_new_one() {
+    each(STREAMABLE, async |kind| {
+        let rig = authorized(kind.plain(), json!({"oauth": {}}), bot());
+        let _watch = rig.agent.watch();
+        rig.tool_names().await;
+        rig.peer.wait_for(|record| record.listening().len() == 1).await;
+        let revoked = Rule::any().header("authorization", "Bearer token-bot-0");
+        rig.peer.add_rule(revoked.then(Action::status(401)));
+        rig.peer.end_streams();
+        let is_refused = |record: &mcp_host_testkit::Record| {
+            record.http("GET").len() + record.messages("subscriptions/listen").len() > 1
+        };
+        rig.peer.wait_for(is_refused).await;
+        rig.echo().await.unwrap();
+        rig.peer.wait_for(|record| record.listening().len() == 2).await;
+    })
+    .await;
+}

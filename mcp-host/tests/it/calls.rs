@@ -1,0 +1,229 @@
+//! Calls, reads and prompts, and what goes on while they run.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use mcp_host::{ErrorKind, LogLevel, LogMessage, Progress};
+use mcp_host_testkit::{Action, Rule, Script};
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use crate::support::Kind::*;
+use crate::support::*;
+
+#[tokio::test]
+async fn arguments_and_results_pass_through_as_written() {
+    const ODD: &str = r#"{"z":123456789012345678901234567890,"a":1.10,"content":[{"type":"hologram"},{"type":"resource_link","uri":"x:y","own":1},{"type":"text","text":"hi"}],"in":{"isError":true,"resultType":"input_required"}}"#;
+    each(ALL, async |kind| {
+        let rig = Rig::new(kind.plain());
+        let result = rig.call("raw", json!({"json": ODD})).await.unwrap();
+        assert_eq!((result.raw().get(), &*result.text(), result.is_error()), (ODD, "hi", false));
+        assert_eq!(result.content()[1].uri().unwrap(), "x:y");
+        let spread: &RawValue =
+            serde_json::from_str("{\r\n\"z\":1e2,\n\"a\":18446744073709551616}").unwrap();
+        rig.server.call("echo", spread).meta(json!({"traceparent": "t"})).await.unwrap();
+        let record = rig.finish().await;
+        mentions(&record.runs("echo")[0].raw, &[r#""z":1e2,"#, r#""a":18446744073709551616}"#]);
+        assert_eq!(record.runs("echo")[0].params()["_meta"]["traceparent"], "t");
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_result_that_is_no_result_is_a_protocol_error() {
+    each(pairs(&ALL, &["null", "[1]", r#"{"resultType":"later"}"#]), async |(kind, result)| {
+        let rig = Rig::new(kind.plain());
+        fails(
+            soon(rig.call("raw", json!({"json": result}))).await,
+            ErrorKind::Protocol,
+            &["result"],
+        );
+        rig.echo().await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn sloppy_framing_and_stray_messages_are_tolerated() {
+    let strays = [
+        json!({"level": "info", "msg": "a log line"}),
+        json!({"jsonrpc": "2.0", "id": 999, "result": {}}),
+        json!({"jsonrpc": "2.0", "method": "notifications/unheard_of"}),
+        json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": {"progressToken": "x"}}),
+        json!({"jsonrpc": "2.0", "method": "notifications/message"}),
+    ];
+    each(ALL, async |kind| {
+        let noise = strays.iter().cloned().map(Action::Send).fold(Rule::tool("echo"), Rule::then);
+        let rig = Rig::new(kind.serve(|script| {
+            let banner = Rule::start().then(Action::Text("npm warn\n\nReady {\n".into()));
+            let types = script.content_types(
+                "Application/JSON; charset=utf-8",
+                "text/event-stream;charset=UTF-8",
+            );
+            types.line_end("\r\n").chunk_bytes(61).multiline_data().rule(banner).rule(noise)
+        }));
+        assert_eq!(rig.call("echo", json!({"text": "東京"})).await.unwrap().text(), "東京");
+        rig.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_legacy_server_may_refuse_every_optional_step() {
+    let steps = [Rule::http("GET"), Rule::on("logging/setLevel")];
+    each(pairs(&steps, &[400, 404, 405]), async |(step, status)| {
+        let is_stream = format!("{step:?}").contains("GET");
+        let refusal = if is_stream { Action::status(status) } else { Action::error(-32601, "no") };
+        let no_delete = Rule::http("DELETE").then(Action::status(405));
+        let peer = Script::legacy().rule(step.then(refusal)).rule(no_delete).http();
+        let rig = Rig::with_host(peer, |host| host.server_log_level(LogLevel::Info));
+        rig.call("sleep", json!({"ms": 800})).await.unwrap();
+        rig.echo().await.unwrap();
+        let record = rig.finish().await;
+        assert_eq!((record.http("GET").len(), record.messages("initialize").len()), (1, 1));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn calls_overlap_and_each_gets_its_own_result() {
+    each(ALL, async |kind| {
+        let rig = Rig::new(kind.plain());
+        let _stuck = tokio::spawn(rig.call("sleep", json!({"ms": 600_000})).into_future());
+        rig.peer.wait_for(|record| record.runs("sleep").len() == 1).await;
+        let call =
+            |n: u64| rig.call("sleep", json!({"ms": 40 - n, "text": n.to_string()})).into_future();
+        let results = soon(try_join_all((0..20).map(call))).await.unwrap();
+        assert!(results.iter().zip(0..).all(|(result, n)| result.text() == n.to_string()));
+        assert_eq!(rig.count("tools/list"), 1);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn resources_prompts_and_completion_work_in_both_eras() {
+    each(ALL, async |kind| {
+        let rig = Rig::new(kind.plain());
+        let server = &rig.server;
+        assert_eq!(server.read("test://items/é 7").await.unwrap().text(), "Item é 7");
+        let image = server.read("test://image").await.unwrap();
+        assert!(image.contents()[0].base64().unwrap().starts_with("iVBOR"));
+        fails(server.read("test://none").await, ErrorKind::Rpc, &["not found"]);
+        let prompt = server.get_prompt("greet", json!({"name": "Ann"})).await.unwrap();
+        assert_eq!(prompt.messages()[0].1.text().unwrap(), "Hello, Ann!");
+        assert_eq!(rig.agent.prompt("s__plain").await.unwrap().name(), "plain");
+        let typed = json!({"ref": {"type": "ref/prompt", "name": "greet"}, "argument": {"name": "name", "value": "al"}});
+        assert_eq!(server.complete(typed).await.unwrap().values(), ["alice", "alan"]);
+        rig.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn progress_is_reported_and_restarts_the_clock_up_to_the_overall_limit() {
+    each(ALL, async |kind| {
+        let rig = Rig::with_entry(kind.plain(), json!({"timeout": "1500ms", "max_timeout": "3s"}));
+        let heard = Heard::<Progress>::new();
+        let steady =
+            rig.call("progress", json!({"steps": 17, "ms": 100})).on_progress(heard.sink());
+        let (steady, endless) =
+            tokio::join!(steady, rig.call("progress", json!({"steps": 9999, "ms": 100})));
+        steady.unwrap();
+        let steps: Vec<_> = heard.all().iter().map(|step| (step.done(), step.total())).collect();
+        assert_eq!(steps, (1..=17).map(|n| (f64::from(n), Some(17.0))).collect::<Vec<_>>());
+        assert!(fails(endless, ErrorKind::Timeout, &["`max_timeout`", "unknown"]).may_have_run());
+        assert_eq!(rig.record().calls("progress").len(), 2);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn an_abandoned_call_is_cancelled_and_its_late_reply_harms_nothing() {
+    each(pairs(&ALL, &["timed out", "dropped"]), async |(kind, how)| {
+        let rig = Rig::new(kind.serve(Script::ignore_cancellation));
+        let (user, arguments) = (rig.as_user("u"), json!({"ms": 700, "text": "late"}));
+        if how == "dropped" {
+            let running = rig.peer.wait_for(|record| !record.runs("sleep").is_empty());
+            tokio::select! { _ = user.call("sleep", arguments) => panic!("it ended"), _ = running => {} }
+        } else {
+            let call = user.call("sleep", arguments).timeout(Duration::from_millis(200));
+            assert!(fails(call.await, ErrorKind::Timeout, &["`timeout`", "unknown"]).may_have_run());
+        }
+        let next = user.call("sleep", json!({"ms": 700, "text": "own"})).await;
+        assert_eq!(next.unwrap().text(), "own");
+        let record = rig.finish().await;
+        assert_eq!((record.cancelled().len(), record.calls("sleep").len()), (1, 2));
+        assert_eq!(record.cancelled()[0].arguments()["text"], "late");
+        assert_eq!(record.messages("notifications/cancelled").len(), usize::from(kind != ModernHttp));
+        assert!(record.starts().len() <= 1 && record.messages("initialize").len() <= 1);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_request_hears_its_log_messages_from_its_level_up() {
+    each(ALL, async |kind| {
+        let (rig, heard) = (Rig::new(kind.plain()), Heard::<LogMessage>::new());
+        for level in ["debug", "error"] {
+            let call = rig.call("log", json!({"level": level, "message": level}));
+            call.on_log(LogLevel::Warning, heard.sink()).await.unwrap();
+        }
+        let messages: Vec<_> = heard.all().iter().map(|m| (m.level(), parsed(m.data()))).collect();
+        assert_eq!(messages, [(LogLevel::Error, json!("error"))]);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn the_hosts_log_level_is_told_to_servers_and_their_messages_are_logged() {
+    let log = Log::start();
+    each(ALL, async |kind| {
+        let rig = Rig::with_host(kind.plain(), |host| host.server_log_level(LogLevel::Notice));
+        for level in ["info", "alert"] {
+            rig.call("log", json!({"level": level, "message": format!("{level}-{kind:?}")}))
+                .await
+                .unwrap();
+        }
+        until(|| log.text().contains(&format!("alert-{kind:?}"))).await;
+        assert!(!log.text().contains("info-"));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn annotated_parameters_are_mirrored_on_modern_http_alone() {
+    let mirrored = |kind: &str, name: &str| json!({"type": kind, "x-mcp-header": name});
+    let tool = |name: &str, properties: Value| json!({"name": name, "inputSchema": {"type": "object", "properties": properties}});
+    let nested = json!({"type": "object", "properties": {"on": mirrored("boolean", "On")}});
+    let tools = [
+        tool(
+            "東京",
+            json!({"s": mirrored("string", "S"), "n": mirrored("integer", "N"), "in": nested}),
+        ),
+        tool("float", json!({"a": mirrored("number", "A")})),
+        tool("spaced", json!({"a": mirrored("string", "A B")})),
+        tool("empty", json!({"a": mirrored("string", "")})),
+        tool("twice", json!({"a": mirrored("string", "A"), "b": mirrored("string", "a")})),
+        tool("listed", json!({"a": {"type": "array", "items": mirrored("string", "A")}})),
+    ];
+    let cases = [
+        (json!({"s": "eu", "n": -7, "in": {"on": true}}), json!(["eu", "-7", "true"])),
+        (json!({"s": " é\n", "n": null}), json!(["=?base64?IMOpCg==?=", null, null])),
+        (json!({"s": "=?base64?x?="}), json!(["=?base64?PT9iYXNlNjQ/eD89?=", null, null])),
+    ];
+    each([ModernHttp, LegacyHttp, ModernStdio], async |kind| {
+        let rig = Rig::new(kind.serve(|script| script.only_tools(tools.clone())));
+        assert_eq!(rig.tool_names().await.len(), if kind == ModernHttp { 1 } else { tools.len() });
+        for (arguments, expected) in &cases {
+            let headers = &echoed(rig.call("東京", arguments.clone())).await["headers"];
+            let found =
+                json!([headers["mcp-param-s"], headers["mcp-param-n"], headers["mcp-param-on"]]);
+            assert_eq!(
+                found,
+                if kind == ModernHttp { expected.clone() } else { json!([null, null, null]) }
+            );
+        }
+        rig.finish().await;
+    })
+    .await;
+}

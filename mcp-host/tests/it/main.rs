@@ -1,0 +1,20 @@
+//! The host through its public API, against real children and loopback servers.
+
+mod authorizing;
+mod caller_headers;
+mod caller_sessions;
+mod calls;
+mod catalogue;
+mod changes;
+mod connector;
+mod isolation;
+mod lifecycle;
+mod limits;
+mod lists;
+mod negotiation;
+mod questions;
+mod reloading;
+mod repeats;
+mod resolving;
+mod support;
+mod trace;

@@ -1,0 +1,86 @@
+//! Reloading a config, and refreshing variables.
+
+use mcp_host::{Change, ErrorKind};
+use mcp_host_testkit::{Action, Rule, process_is_alive};
+use serde_json::{Value, json};
+
+use crate::support::Kind::*;
+use crate::support::*;
+
+fn is_alive(echo: &Value) -> bool {
+    process_is_alive(echo["pid"].as_u64().unwrap() as u32)
+}
+
+#[tokio::test]
+async fn a_reload_keeps_what_is_unchanged_and_lets_the_rest_finish() {
+    let peer = LegacyStdio.plain();
+    let entry = |arg| peer.entry_with(json!({"args": [arg]}));
+    let host =
+        builder(json!({"kept": entry("bot"), "changed": entry("1"), "gone": entry("g")})).build();
+    let agent = host.agent(bot()).unwrap();
+    let (held, mut watch) = (agent.server("changed").unwrap(), agent.watch());
+    let kept = echoed(agent.call("kept__echo", ())).await;
+    let slow = ["changed__sleep", "gone__sleep"]
+        .map(|name| tokio::spawn(echoed(agent.call(name, json!({"ms": 400})))));
+    peer.wait_for(|record| record.runs("sleep").len() == 2).await;
+
+    host.reload(config(
+        json!({"new": entry("n"), "changed": entry("2"), "kept": entry("{agent_id}")}),
+    ));
+    assert_eq!(soon(watch.changed()).await, Some(("changed".to_owned(), Change::Tools)));
+    let current = echoed(held.call("echo", ())).await;
+    assert_eq!(peer.record().starts().last().unwrap().args, ["2"]);
+    for call in slow {
+        let old = call.await.unwrap();
+        until(|| !is_alive(&old)).await;
+    }
+    assert!(is_alive(&current));
+    assert_eq!(echoed(agent.call("kept__echo", ())).await["pid"], kept["pid"]);
+    agent.call("new__echo", ()).await.unwrap();
+    fails(agent.call("gone__echo", ()).await, ErrorKind::Usage, &["`gone`"]);
+}
+
+#[tokio::test]
+async fn a_refresh_replaces_a_session_only_if_its_values_have_changed() {
+    let vault = Vault::default().set("KEY", "old");
+    let entry = json!({"headers": {"X-Key": "${KEY}"}});
+    let rig = Rig::build(LegacyHttp.plain(), entry, |host| host, bot().variables(vault.clone()));
+    let first = echoed(rig.echo()).await;
+    rig.agent.refresh();
+    vault.set("KEY", "new");
+    assert_eq!(echoed(rig.echo()).await["session"], first["session"]);
+    rig.agent.refresh();
+    let second = echoed(rig.echo()).await;
+    assert_eq!(second["headers"]["x-key"], "new");
+    assert_ne!(second["session"], first["session"]);
+    let record = rig.peer.wait_for(|record| !record.http("DELETE").is_empty()).await;
+    assert_eq!(record.http("DELETE")[0].header("x-key"), Some("old"));
+
+    rig.agent.update(bot().variables([("OTHER", "")])).unwrap();
+    fails(rig.echo().await, ErrorKind::Skipped, &["KEY"]);
+    rig.peer.wait_for(|record| record.http("DELETE").len() == 2).await;
+}
+
+#[tokio::test]
+async fn a_call_that_waits_for_a_connection_follows_the_reload() {
+    each(ALL, async |kind| {
+        let (rig, new) = (Rig::new(kind.with_rule(Rule::any().then(Action::Hang))), kind.plain());
+        let call = tokio::spawn(rig.echo().into_future());
+        rig.peer.wait_for(|record| !record.received().is_empty()).await;
+        rig.host.reload(config(json!({"s": new.entry()})));
+        soon(call).await.unwrap().unwrap();
+        rig.finish().await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_new_filter_holds_for_handles_and_requests_made_before() {
+    let rig = Rig::new(ModernHttp.plain());
+    rig.echo().await.unwrap();
+    let prepared = rig.echo();
+    rig.agent.reload(config(json!({"s": rig.peer.entry_with(json!({"exclude_tools": ["echo"]}))})));
+    fails(prepared.await, ErrorKind::Usage, &["filtered"]);
+    assert!(!rig.tool_names().await.contains(&"echo".to_owned()));
+    assert_eq!(rig.count("tools/call"), 1);
+}
