@@ -22,7 +22,7 @@ pub(crate) const TYPESCRIPT_LINTERS: Peer =
 /// It imports a private name that later versions of pydantic lack.
 pub(crate) const PYTHON_SDK_1: Peer = pip(&["mcp==1.12.4", "pydantic==2.11.7"]);
 pub(crate) const PYTHON_SDK_2: Peer = pip(&["mcp==2.4.1"]);
-pub(crate) const FASTMCP: Peer = pip(&["fastmcp==4.2.10"]);
+pub(crate) const FASTMCP: Peer = pip(&["fastmcp==4.2.10", "uvloop==0.24.0", "httptools==0.9.0"]);
 pub(crate) const PYTHON_LINTERS: Peer = pip(&["ruff==0.17.8", "mypy==2.5.0"]);
 pub(crate) const CARGO_DENY: Peer = conda(&["cargo-deny=0.19.0"]);
 pub(crate) const SEMVER_CHECKS: Peer =
