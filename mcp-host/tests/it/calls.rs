@@ -227,3 +227,34 @@ async fn annotated_parameters_are_mirrored_on_modern_http_alone() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_reply_that_is_slightly_wrong_is_understood() {
+    let replies = [
+        r#"{"jsonrpc":"2.0","id":"{id}","result":RESULT}"#,
+        r#"{"jsonrpc":"2.0","id":{id}.0,"result":RESULT}"#,
+        r#"{"jsonrpc":"2.0","id":{id},"result":RESULT,"error":null}"#,
+        r#"{"id":{id},"result":RESULT}"#,
+        r#"[{"jsonrpc":"2.0","id":{id},"result":RESULT}]"#,
+        "\u{feff}{\"jsonrpc\":\"2.0\",\"id\":{id},\"result\":RESULT}\r\n",
+    ];
+    each(pairs(&replies, &["application/json", "text/plain"]), async |(reply, media_type)| {
+        let result =
+            r#"{"content":[{"type":"text","text":"hi"}],"isError":null,"structuredContent":null}"#;
+        let reply =
+            Action::http(200, &[("content-type", media_type)], &reply.replace("RESULT", result));
+        let result =
+            Rig::new(LegacyHttp.with_rule(Rule::tool("echo").then(reply))).echo().await.unwrap();
+        assert!(
+            result.text() == "hi" && !result.is_error() && result.structured_content().is_none()
+        );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_requests_time_out_also_bounds_the_listing_before_it() {
+    let rig = Rig::new(LegacyHttp.with_rule(Rule::on("tools/list").then(Action::Hang)));
+    let call = soon(rig.echo().timeout(Duration::from_millis(100))).await;
+    assert!(!fails(call, ErrorKind::Timeout, &["tools/list"]).may_have_run());
+}

@@ -151,3 +151,14 @@ async fn a_server_without_subscriptions_refuses_them_and_still_lists() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_subscription_that_waits_to_be_renewed_does_not_hold_up_closing() {
+    let rig = Rig::new(ModernHttp.plain());
+    let _subscription = rig.server.subscribe("test://text").await.unwrap();
+    let refusal = Action::http(429, &[("retry-after", "300")], "");
+    rig.peer.add_rule(Rule::on("subscriptions/listen").then(refusal));
+    rig.peer.end_streams();
+    eventually(async || rig.echo().await.err()).await;
+    soon(rig.agent.close()).await.unwrap();
+}
