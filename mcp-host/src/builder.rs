@@ -90,8 +90,9 @@ impl HostBuilder {
         Self { timeout: Some(timeout), ..self }
     }
 
-    /// Asks servers for their log messages from `level` up. They are scrubbed and go to `tracing`,
-    /// with the target `mcp_host::server`.
+    /// Asks legacy servers, which have one level for a session, for their log messages from `level`
+    /// up. A modern server logs only for a request with [`on_log`](crate::Request::on_log). All
+    /// such messages are scrubbed, and go to `tracing` with the target `mcp_host::server`.
     pub fn server_log_level(self, level: LogLevel) -> Self {
         Self { log_level: Some(level), ..self }
     }

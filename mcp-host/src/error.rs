@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use mcp_host_core::{RpcError, escape_controls};
+use mcp_host_core::{RpcError, Scrubber, escape_controls};
 
 /// What went wrong, in the terms in which an application decides what to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -225,13 +225,13 @@ pub(crate) fn unknown_name<'a>(
     what: &str,
     name: &str,
     known: impl Iterator<Item = &'a str>,
+    scrubber: &Scrubber,
 ) -> String {
-    let name: String = name.chars().take(128).collect();
-    let typed = name.to_lowercase();
+    let typed = name.chars().take(128).collect::<String>().to_lowercase();
     let nearest = known
         .map(|known| (strsim::jaro_winkler(&typed, &known.to_lowercase()), known))
         .filter(|(likeness, _)| *likeness > 0.8)
         .max_by(|a, b| a.0.total_cmp(&b.0));
     let hint = nearest.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default();
-    escape_controls(&format!("no {what} named `{name}`{hint}")).into_owned()
+    scrubber.excerpt(&format!("no {what} named `{name}`{hint}"))
 }

@@ -144,10 +144,6 @@ impl Handlers {
         roots
     }
 
-    pub(crate) fn is_empty(&self) -> bool {
-        [&self.form, &self.url, &self.sampling, &self.roots].into_iter().all(Option::is_none)
-    }
-
     pub(crate) fn capabilities(&self) -> Box<RawValue> {
         let mut declared = json!({});
         for (mode, handler) in [("form", &self.form), ("url", &self.url)] {

@@ -12,8 +12,8 @@ use crate::catalogue::{Listed, names};
 use crate::connection::{self, Ask, Attempts, Freshness, List, Target};
 use crate::error::unknown_name;
 use crate::{
-    Caller, Completion, Error, ErrorKind, Prompt, PromptResult, Request, Resource, ResourceResult,
-    ResourceTemplate, ServerInfo, ServerState, Subscription, Tool, ToolResult,
+    Caller, Change, Completion, Error, ErrorKind, Prompt, PromptResult, Request, Resource,
+    ResourceResult, ResourceTemplate, ServerInfo, ServerState, Subscription, Tool, ToolResult,
 };
 
 /// One server, as one caller uses it. It is connected on first use, and again if it dies.
@@ -176,6 +176,25 @@ impl Server {
         Request::call(self, tool, &arguments)
     }
 
+    /// As [`call`](Self::call), with arguments that are made from the tool's definition, such as
+    /// text to be typed by its schema. An `Err` becomes a usage error, and nothing is sent.
+    pub fn call_with(
+        &self,
+        tool: &str,
+        arguments: impl FnOnce(&Tool) -> Result<Box<RawValue>, String> + Send + Sync + 'static,
+    ) -> Request<ToolResult> {
+        Request::call(self, tool, &()).composed_by(Box::new(arguments))
+    }
+
+    /// Tells this caller's [watches](Caller::watch) that a list may have changed. Use it when you
+    /// stopped waiting for a list, and it has arrived since.
+    pub fn announce(&self, change: Change) {
+        let Ok(target) = self.caller.target(&self.slot) else { return };
+        if let Ok(pass) = self.caller.pass(&target) {
+            target.tenant.watchers.announce(&target, &pass.key, change);
+        }
+    }
+
     /// Reads a resource.
     pub fn read(&self, uri: &str) -> Request<ResourceResult> {
         Request::read(self, uri)
@@ -249,11 +268,12 @@ pub(crate) fn not_listed<'a, T: Listed>(
     name: &str,
     known: impl Iterator<Item = &'a str>,
 ) -> Error {
+    let scrubber = target.scrubber(caller.values());
     let message = match T::IS_TOOL && !target.server.allows_tool(name) {
-        true => format!("tool `{name}` is filtered out by the server's entry"),
-        false => unknown_name(T::NOUN, name, known),
+        true => scrubber.excerpt(&format!("tool `{name}` is filtered out by the server's entry")),
+        false => unknown_name(T::NOUN, name, known, &scrubber),
     };
-    target.error(ErrorKind::Usage, target.scrubber(caller.values()).excerpt(&message))
+    target.error(ErrorKind::Usage, message)
 }
 
 impl fmt::Debug for Server {

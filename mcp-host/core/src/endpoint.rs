@@ -61,8 +61,10 @@ impl Command {
     #[must_use]
     pub fn with_env(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
         let name = name.into();
-        self.env.retain(|(known, _)| !same_variable(known, &name));
-        self.env.push((name, value.into()));
+        match self.find(&name) {
+            Ok(place) => self.env[place] = (name, value.into()),
+            Err(place) => self.env.insert(place, (name, value.into())),
+        }
         self
     }
 
@@ -88,24 +90,25 @@ impl Command {
         &self.args
     }
 
-    /// The whole environment.
+    /// The whole environment, by name.
     pub fn env(&self) -> impl Iterator<Item = (&str, &Secret)> {
         self.env.iter().map(|(name, value)| (name.as_str(), value))
     }
 
     /// One variable of the environment.
     pub fn variable(&self, name: &str) -> Option<&Secret> {
-        self.env().find(|(known, _)| same_variable(known, name)).map(|(_, value)| value)
+        self.find(name).ok().map(|place| &self.env[place].1)
+    }
+
+    fn find(&self, name: &str) -> Result<usize, usize> {
+        let fold = |byte: u8| if cfg!(windows) { byte.to_ascii_uppercase() } else { byte };
+        self.env.binary_search_by(|(known, _)| known.bytes().map(fold).cmp(name.bytes().map(fold)))
     }
 
     /// The working directory, if it is not the host's own.
     pub fn cwd(&self) -> Option<&Secret> {
         self.cwd.as_ref()
     }
-}
-
-fn same_variable(a: &str, b: &str) -> bool {
-    if cfg!(windows) { a.eq_ignore_ascii_case(b) } else { a == b }
 }
 
 /// Where a server is, with no placeholder left.

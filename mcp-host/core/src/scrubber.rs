@@ -31,7 +31,8 @@ impl Scrubber {
 
     /// Adds a secret. Its marker shows `name`; a value added twice keeps its first name.
     pub fn add(&mut self, name: &str, value: Secret) {
-        let known = self.secrets.iter().any(|(_, known)| *known == value);
+        // Repeats are harmless and mostly adjacent, so a short look back keeps adding linear.
+        let known = self.secrets.iter().rev().take(32).any(|(_, known)| *known == value);
         if value.expose().len() >= MIN_SECRET_BYTES && !known {
             self.secrets.push((name.into(), value));
         }

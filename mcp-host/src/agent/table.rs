@@ -6,6 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use http::HeaderName;
 use mcp_config::{Config, Resolution, Scope, ServerSpec, State};
+use mcp_host_core::Scrubber;
 
 use crate::catalogue::names::{self, Address};
 use crate::connection::Target;
@@ -65,7 +66,7 @@ impl Table {
     pub(crate) fn require(&self, id: &str) -> Result<&Arc<Slot>, Error> {
         self.get(id).ok_or_else(|| {
             let known = self.slots.iter().map(|slot| slot.spec.id());
-            Error::new(ErrorKind::Usage, unknown_name("server", id, known))
+            Error::new(ErrorKind::Usage, unknown_name("server", id, known, &Scrubber::new()))
         })
     }
 
@@ -82,7 +83,12 @@ impl Table {
             None => None,
         };
         slot.ok_or_else(|| {
-            let unknown = unknown_name("catalogue entry", catalogue_name, std::iter::empty());
+            let unknown = unknown_name(
+                "catalogue entry",
+                catalogue_name,
+                std::iter::empty(),
+                &Scrubber::new(),
+            );
             Error::new(ErrorKind::Usage, unknown).and("such names have the form SERVER__NAME")
         })
     }

@@ -7,7 +7,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use http::HeaderValue;
+use http::HeaderMap;
 use mcp_config::State;
 pub(crate) use pass::{Audit, LaneKey, Pass};
 use serde::Serialize;
@@ -91,9 +91,17 @@ impl Caller {
         self.0.values.identity()
     }
 
-    /// One of the headers that the caller brought for all servers.
-    pub fn header(&self, name: &str) -> Option<&HeaderValue> {
-        self.0.values.global().get(name)
+    /// The same caller, as part of the conversation `key`, such as one client's session with your
+    /// service. Callers with equal keys and headers count as one when a legacy server's question has
+    /// to be tied to a caller. Unlike an identity, this opens no session of its own.
+    #[must_use]
+    pub fn in_conversation(&self, key: u64) -> Self {
+        self.with_values(self.0.values.in_conversation(key))
+    }
+
+    /// The admitted headers that the caller brought for all servers.
+    pub fn headers(&self) -> &HeaderMap {
+        self.0.values.global()
     }
 
     /// The agent's id, unless it is anonymous.
@@ -133,6 +141,9 @@ impl Caller {
     }
 
     async fn catalogue<T: Listed>(&self) -> Catalogue<T> {
+        if let Err(closed) = self.table() {
+            return Catalogue::new(vec![Err(closed)]);
+        }
         let mut servers = self.servers();
         servers.retain(|server| server.resolution().state() != State::Disabled);
         Catalogue::new(join_all(servers.iter().map(Server::list)).await)

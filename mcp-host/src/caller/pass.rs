@@ -8,7 +8,7 @@ use mcp_config::{OAuth, Rendered};
 use mcp_host_core::headers;
 
 use super::admission::FORBIDDEN;
-use super::values::{Origin, Values};
+use super::values::{Origin, Values, lasting};
 use crate::connection::Target;
 use crate::{Error, ErrorKind};
 
@@ -71,10 +71,7 @@ impl Pass {
         if !target.carries_headers() {
             return Self::empty(caller, false);
         }
-        let offered = caller.offered_to(target);
-        let lasting = offered.iter().filter(|(name, _)| !headers::is_per_request(name));
-        let lasting = lasting.map(|(name, value)| (name.clone(), value.clone())).collect();
-        Self::build(target, caller, key.oauth, &lasting).0
+        Self::build(target, caller, key.oauth, &lasting(&caller.offered_to(target))).0
     }
 
     /// Whether `caller` shows the server what the owner of `key` does.

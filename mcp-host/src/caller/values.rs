@@ -36,6 +36,7 @@ pub(crate) struct Values {
     /// Sorted, so that a block by name is laid over one by URL.
     pub(super) by_server: Vec<(Addressee, HeaderMap)>,
     pub(super) identity: Option<String>,
+    conversation: Option<u64>,
 }
 
 impl Values {
@@ -44,11 +45,22 @@ impl Values {
     }
 
     pub(super) fn new(origin: Origin, switch: bool) -> Self {
-        Self { origin, switch, global: HeaderMap::new(), by_server: Vec::new(), identity: None }
+        Self {
+            origin,
+            switch,
+            global: HeaderMap::new(),
+            by_server: Vec::new(),
+            identity: None,
+            conversation: None,
+        }
     }
 
     pub(super) fn with_identity(&self, key: String) -> Self {
         Self { identity: Some(key), ..self.clone() }
+    }
+
+    pub(super) fn in_conversation(&self, key: u64) -> Self {
+        Self { conversation: Some(key), ..self.clone() }
     }
 
     pub(super) fn identity(&self) -> Option<&str> {
@@ -62,13 +74,16 @@ impl Values {
     /// Whether the two are known to be one caller. Equal headers are not proof: two people may
     /// both bring none.
     pub(crate) fn is_same_caller(&self, other: &Self) -> bool {
-        match (&self.identity, &other.identity) {
-            (None, None) => {
-                std::ptr::eq(self, other)
-                    || (self.origin == Origin::Nobody && other.origin == Origin::Nobody)
-            }
-            (own, other) => own == other,
+        if self.identity.is_some() || other.identity.is_some() {
+            return self.identity == other.identity;
         }
+        if self.conversation.is_some() || other.conversation.is_some() {
+            return self.conversation == other.conversation
+                && self.by_server == other.by_server
+                && lasting(&self.global) == lasting(&other.global);
+        }
+        std::ptr::eq(self, other)
+            || (self.origin == Origin::Nobody && other.origin == Origin::Nobody)
     }
 
     /// The headers that are on offer to one server.
@@ -103,4 +118,10 @@ impl Values {
         scrubber.add_headers(&self.global);
         self.by_server.iter().for_each(|(_, block)| scrubber.add_headers(block));
     }
+}
+
+/// The headers that say who a caller is, without those of a single request.
+pub(super) fn lasting(all: &HeaderMap) -> HeaderMap {
+    let lasting = all.iter().filter(|(name, _)| !headers::is_per_request(name));
+    lasting.map(|(name, value)| (name.clone(), value.clone())).collect()
 }

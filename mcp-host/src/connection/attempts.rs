@@ -139,6 +139,10 @@ impl<'a> Attempts<'a> {
 
     /// Makes ready for another attempt after `fault`, or returns the error if none is allowed.
     pub(crate) async fn repair(&mut self, lease: &Lease, fault: Fault) -> Result<(), Error> {
+        if fault.suggests_other_era(lease.version()) {
+            lease.link.note_forgotten();
+            lease.lane().abandon(lease);
+        }
         // Before 2026-07-28 those codes were any server's to use, also after a tool had run.
         let is_modern_only = matches!(fault.remedy, Remedy::Relist | Remedy::Renegotiate);
         if is_modern_only && !lease.version().is_modern() {

@@ -68,7 +68,13 @@ impl Conversation<'_> {
                 ready => ready,
             });
             let restarts_clock = match turn.await {
-                Turn::Done(outcome) => return self.conclude(outcome),
+                Turn::Done(outcome) => {
+                    if self.asker.is_some() && self.options.is_some_and(|o| o.on_log.is_some()) {
+                        // Lets the lane's task hand over the logs that came just before the result.
+                        tokio::task::yield_now().await;
+                    }
+                    return self.conclude(outcome);
+                }
                 Turn::Heard(message) => self.hear(message),
                 Turn::Answered => true,
                 Turn::TimedOut => false,

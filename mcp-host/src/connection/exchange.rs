@@ -227,7 +227,7 @@ fn write_modern_meta(
         Some(capabilities) => json.push_str(&modern_meta(&shared.client_info, capabilities.get())),
         None => json.push_str(&shared.modern_meta),
     }
-    if let Some(level) = options.and_then(|options| options.log_level).or(shared.log_level) {
+    if let Some(level) = options.and_then(|options| options.log_level) {
         json.extend([r#","io.modelcontextprotocol/logLevel":""#, level.as_str(), "\""]);
     }
 }

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use http::StatusCode;
-use mcp_host_core::{AuthError, Cause, Delivery, RpcError, Secret, TransportError};
+use mcp_host_core::{
+    AuthError, Cause, Delivery, ProtocolVersion, RpcError, Secret, TransportError,
+};
 
 use super::Target;
 use crate::caller::Values;
@@ -58,6 +60,26 @@ impl Fault {
 
     pub(crate) fn rpc_code(&self) -> Option<i64> {
         self.error.rpc_error().map(RpcError::code)
+    }
+
+    /// Whether this is how an HTTP server answers a client of the other era, as one does that was
+    /// replaced by another version. Legacy servers give their ordinary errors the status 200.
+    pub(super) fn suggests_other_era(&self, version: ProtocolVersion) -> bool {
+        use RpcError as E;
+        let is_ordinary = matches!(
+            self.rpc_code(),
+            Some(
+                E::HEADER_MISMATCH
+                    | E::MISSING_CAPABILITY
+                    | E::INVALID_PARAMS
+                    | E::METHOD_NOT_FOUND
+            )
+        );
+        match self.status().map(|status| status.as_u16()) {
+            Some(400 | 404 | 405) if version.is_modern() => !is_ordinary,
+            Some(400) => is_ordinary || self.rpc_code() == Some(E::UNSUPPORTED_VERSION),
+            _ => false,
+        }
     }
 
     /// Whether the session is of no further use.

@@ -1,7 +1,7 @@
 //! An open transport, and the headers and logging that go with each message on it.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures_util::StreamExt;
@@ -41,6 +41,8 @@ pub(crate) struct Link {
     notices: TaskTracker,
     closed: CancellationToken,
     expired: AtomicBool,
+    /// Set once `initialize` is answered, from when there may be a session to delete.
+    pub(super) legacy_version: OnceLock<ProtocolVersion>,
 }
 
 /// A request's headers, with its OAuth token among them.
@@ -100,6 +102,7 @@ impl Link {
             notices: TaskTracker::new(),
             closed: CancellationToken::new(),
             expired: AtomicBool::new(false),
+            legacy_version: OnceLock::new(),
         }))
     }
 
@@ -180,16 +183,20 @@ impl Link {
     /// Notes that the server has forgotten the session, so that there is none to delete.
     pub(super) fn note(&self, fault: &Fault) {
         if fault.cause() == Some(Cause::SessionExpired) {
-            self.expired.store(true, Ordering::Relaxed);
+            self.note_forgotten();
         }
     }
 
+    pub(super) fn note_forgotten(&self) {
+        self.expired.store(true, Ordering::Relaxed);
+    }
+
     /// Ends the child or session. A failure is kept for whoever closes the agent or the host.
-    pub(super) async fn close(&self, version: Option<ProtocolVersion>, pass: &Pass) {
+    pub(super) async fn close(&self, pass: &Pass) {
         self.notices.close();
         let _ = timeout(LAST_NOTICES, self.notices.wait()).await;
         self.closed.cancel();
-        let failure = match timeout(CLOSE_TIMEOUT, self.close_transport(version, pass)).await {
+        let failure = match timeout(CLOSE_TIMEOUT, self.close_transport(pass)).await {
             Ok(Ok(())) => return,
             Ok(Err(error)) => error,
             Err(_) => self.target.error(ErrorKind::Timeout, "it did not end in time"),
@@ -201,16 +208,12 @@ impl Link {
         self.target.tenant.report_cleanup(failure.with(|details| details.message = message));
     }
 
-    async fn close_transport(
-        &self,
-        version: Option<ProtocolVersion>,
-        pass: &Pass,
-    ) -> Result<(), Error> {
+    async fn close_transport(&self, pass: &Pass) -> Result<(), Error> {
         let closing = &self.target.shared().closing;
         let _turn = if self.is_streamable() { closing.acquire().await.ok() } else { None };
-        let signed = match version {
-            Some(version) if !version.is_modern() => self.sign(version, pass).await.ok(),
-            _ => None,
+        let signed = match self.legacy_version.get() {
+            Some(&version) => self.sign(version, pass).await.ok(),
+            None => None,
         };
         let headers = signed.map_or_else(|| pass.headers.clone(), |signed| signed.headers);
         self.transport.close(headers).await.map_err(|failure| {

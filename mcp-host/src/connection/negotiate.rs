@@ -114,7 +114,7 @@ impl<'a> Negotiation<'a> {
     fn discard(&mut self) {
         if let Some(link) = self.link.take() {
             let pass = self.session_pass.clone();
-            let close = async move { link.close(None, &pass).await };
+            let close = async move { link.close(&pass).await };
             self.target.tenant.spawn(&self.runtime, close);
         }
     }
@@ -191,6 +191,11 @@ impl<'a> Negotiation<'a> {
             Ok(info) => return self.confirm(link, info).await,
             Err(fault) => fault,
         };
+        if let (Some(pinned), Some(RpcError::UNSUPPORTED_VERSION)) =
+            (self.pinned(), fault.rpc_code())
+        {
+            return Err(self.not_pinned(pinned).into());
+        }
         let is_modern_error =
             fault.rpc_code().is_some_and(|code| (-32022..=-32020).contains(&code));
         let may_be_sse = link.is_streamable()
@@ -234,6 +239,7 @@ impl<'a> Negotiation<'a> {
             }
             Err(_) => return Err(self.no_common_version(&[chosen]).into()),
         };
+        link.legacy_version.get_or_init(|| agreed);
         match self.pinned() {
             Some(pinned) if pinned != agreed => Err(self.not_pinned(pinned).into()),
             _ => Ok(self.info(link, agreed, &result)),

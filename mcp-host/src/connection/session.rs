@@ -25,7 +25,7 @@ pub(crate) struct Session {
     pub(crate) ended: CancellationToken,
     /// Counts the requests that closing waits for.
     pub(super) leases: TaskTracker,
-    /// Kept only where a message without a request can come, and someone could want it.
+    /// Kept only where a message without a request can come.
     pub(super) askers: Option<Askers>,
     pub(super) following: Following,
     key: LaneKey,
@@ -45,11 +45,9 @@ pub(super) struct Following {
 
 impl Session {
     pub(super) fn new(link: Arc<Link>, info: ServerInfo, key: LaneKey) -> Self {
-        let shared = link.target.shared();
         let has_loose_messages = !(info.protocol_version().is_modern() && link.is_streamable());
-        let is_heeded = !shared.handlers.is_empty() || shared.log_level.is_some();
         Self {
-            askers: (has_loose_messages && is_heeded).then(Askers::default),
+            askers: has_loose_messages.then(Askers::default),
             link,
             info,
             lists: Lists::default(),

@@ -194,7 +194,7 @@ impl Drop for Open {
         self.lane.target.tenant.spawn(&self.runtime, async move {
             session.leases.close();
             session.link.target.shared().stop.run_until_cancelled(session.leases.wait()).await;
-            session.link.close(Some(session.version()), &pass).await;
+            session.link.close(&pass).await;
             let _ = timeout(LAST_RESULTS, session.leases.wait()).await;
             trace::connection_closed(&session);
         });

@@ -15,7 +15,7 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use self::input::Resumption;
-use self::send::{Job, Kind, Subject};
+use self::send::{Composer, Job, Kind, Subject};
 use crate::caller::admission;
 use crate::{
     Caller, Error, ErrorKind, Handlers, LogLevel, LogMessage, Progress, PromptResult, RawObject,
@@ -35,6 +35,11 @@ impl Request<ToolResult> {
     pub(crate) fn call(server: &Server, tool: &str, arguments: &impl Serialize) -> Self {
         let job = Job::new(Kind::Call, &server.caller, Subject::on(server, tool), arguments);
         Self { job, wrap: ToolResult::new }
+    }
+
+    pub(crate) fn composed_by(mut self, composer: Composer) -> Self {
+        self.job.composer = Some(composer);
+        self
     }
 
     pub(crate) fn call_in_catalogue(

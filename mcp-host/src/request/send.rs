@@ -11,7 +11,7 @@ use crate::catalogue::names::{self, Address};
 use crate::connection::{Ask, Attempts, Fault, Freshness, Lease, Options};
 use crate::server::not_listed;
 use crate::trace::CallRecord;
-use crate::{Caller, Error, Server, Tool};
+use crate::{Caller, Error, ErrorKind, Server, Tool};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
@@ -54,7 +54,11 @@ impl Subject {
     }
 }
 
+/// Makes a call's arguments from its tool's definition.
+pub(crate) type Composer = Box<dyn FnOnce(&Tool) -> Result<Box<RawValue>, String> + Send + Sync>;
+
 pub(super) struct Job {
+    pub(super) composer: Option<Composer>,
     pub(super) kind: Kind,
     pub(super) caller: Caller,
     pub(super) options: Options,
@@ -77,7 +81,16 @@ impl Job {
             Err(mistake) => (None, Some(mistake)),
         };
         let (caller, options) = (caller.clone(), Options::default());
-        Self { kind, caller, options, resumption: None, subject, arguments, mistake }
+        Self {
+            kind,
+            caller,
+            options,
+            resumption: None,
+            composer: None,
+            subject,
+            arguments,
+            mistake,
+        }
     }
 
     pub(super) fn check<T>(&mut self, outcome: Result<T, Error>) -> Option<T> {
@@ -108,6 +121,13 @@ impl Job {
             let tool = Box::pin(self.caller.tool(&self.subject.name)).await?;
             self.subject.name = tool.name().to_owned();
             record.rename(tool.name());
+        }
+        if let Some(compose) = self.composer.take() {
+            let server = Server::new(&self.caller, &slot);
+            let tool = Box::pin(server.tool(&self.subject.name)).await?;
+            let unusable = |why| Error::of_server(ErrorKind::Usage, server.id(), why);
+            self.arguments =
+                Some(super::object(&compose(&tool).map_err(unusable)?, "the arguments")?);
         }
         let mut round = 0;
         loop {

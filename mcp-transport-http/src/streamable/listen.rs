@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt, StreamExt, stream};
 use http::{HeaderMap, StatusCode};
+use mcp_host_core::headers::SESSION_ID;
 use mcp_host_core::{Cause, Delivery, Message, Replies, Router, TransportError};
 
 use super::{Session, is_unsupported};
@@ -79,24 +80,25 @@ impl Drop for Listener {
 /// The stream, or `None` if the server offers none.
 async fn open(session: &Session, mut headers: HeaderMap) -> Result<Option<Events>, TransportError> {
     session.attach(&mut headers);
+    let has_session = headers.contains_key(SESSION_ID);
     let cursor = session.listening().cursor.clone();
     let response = session.client.get_events(&session.url, headers, cursor.last_id.clone()).await?;
     let status = response.status();
     if status.is_success() {
         let is_stream = body::is_event_stream(&response);
+        session.listening().was_offered |= is_stream;
         return Ok(is_stream.then(|| Events::new(response, cursor, &session.options)));
     }
+    let was_offered = session.listening().was_offered;
     let offers_none = match status {
         // The event may be too old to resume from, so the next attempt starts afresh.
         StatusCode::BAD_REQUEST => session.listening().cursor.last_id.take().is_none(),
         StatusCode::NOT_ACCEPTABLE => true,
         _ => is_unsupported(status),
     };
-    if offers_none {
-        session.client.recycle(response);
-        return Ok(None);
-    }
-    Err(Refusal::read(response).await.into_error(false))
+    // A server that takes back a stream it once offered has most likely lost the session.
+    let error = Refusal::read(response).await.into_error(was_offered && has_session);
+    if offers_none && error.cause() != Cause::SessionExpired { Ok(None) } else { Err(error) }
 }
 
 fn stream_ended() -> TransportError {

@@ -40,6 +40,8 @@ struct Session {
 
 #[derive(Default)]
 struct Listening {
+    /// Whether a GET has ever given a stream.
+    was_offered: bool,
     cursor: Cursor,
     /// Sorts the responses that come on the GET stream, while there is one.
     responses: Option<Router>,
