@@ -95,11 +95,10 @@ impl Keeper {
                 };
                 return drop(opened.send(Err(error.unwrap_or_else(ended))));
             }
-            if self.server.caller.target(&self.server.slot).is_err() {
-                return;
-            }
+            let Ok(target) = self.server.caller.target(&self.server.slot) else { return };
             backoff.reset_if_lasted(began);
             let wait = sleep(backoff.next(error.and_then(|error| error.retry_after())));
+            let wait = target.retired.run_until_cancelled(wait);
             if self.dropped.run_until_cancelled(wait).await.is_none() {
                 return;
             }

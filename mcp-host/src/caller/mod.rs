@@ -1,6 +1,7 @@
 pub(crate) mod admission;
 pub mod metadata;
 mod pass;
+mod recent;
 mod values;
 
 use std::fmt;
@@ -10,6 +11,7 @@ use futures_util::future::join_all;
 use http::HeaderMap;
 use mcp_config::State;
 pub(crate) use pass::{Audit, LaneKey, Pass};
+pub(crate) use recent::RecentCallers;
 use serde::Serialize;
 pub(crate) use values::Values;
 

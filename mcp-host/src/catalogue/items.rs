@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use http::HeaderMap;
+use http::{HeaderMap, HeaderName};
 use serde_json::value::RawValue;
 
 use super::mirror::Mirrors;
@@ -191,6 +191,11 @@ impl Tool {
         let mut definition = self.0.renamed(name);
         definition.set("inputSchema", self.input_schema());
         definition.to_raw()
+    }
+
+    /// The names of all the `Mcp-Param-*` headers that its `x-mcp-header` annotations define.
+    pub fn mirrored_names(&self) -> impl Iterator<Item = &HeaderName> {
+        self.0.mirrors.names()
     }
 
     /// The `Mcp-Param-*` headers that its `x-mcp-header` annotations ask for with these arguments.

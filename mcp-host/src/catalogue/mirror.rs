@@ -81,6 +81,10 @@ impl Mirrors {
         Ok(())
     }
 
+    pub(super) fn names(&self) -> impl Iterator<Item = &HeaderName> {
+        self.0.iter().map(|(name, _)| name)
+    }
+
     pub(super) fn headers(&self, arguments: &RawValue) -> HeaderMap {
         let header = |(name, path): &(HeaderName, Vec<String>)| {
             let value = path.iter().try_fold(arguments, |object, key| member(object, key))?;

@@ -18,7 +18,7 @@ use tokio_util::task::TaskTracker;
 
 use super::fault::Attempted;
 use super::{Fault, Target};
-use crate::caller::{Pass, Values};
+use crate::caller::{Pass, RecentCallers, Values};
 use crate::trace::{self, Channel};
 use crate::{Error, ErrorKind};
 
@@ -35,6 +35,7 @@ pub(crate) struct Link {
     pub(crate) target: Arc<Target>,
     pub(crate) kind: TransportKind,
     transport: Box<dyn Transport>,
+    pub(super) callers: Arc<RecentCallers>,
     next_id: AtomicI64,
     /// Kept so that a request can be cancelled from `Drop`, on any thread.
     runtime: Handle,
@@ -83,11 +84,15 @@ impl Link {
             target.error(ErrorKind::Skipped, message)
         })?;
         let Signed { headers, token } = Signed::new(target, pass).await?;
-        let (source, caller) = (Arc::clone(target), Arc::clone(&pass.caller));
+        let callers = Arc::<RecentCallers>::default();
+        let (source, recent) = (Arc::clone(target), Arc::clone(&callers));
+        if target.carries_headers() {
+            callers.remember(&pass.caller);
+        }
         let options = ConnectOptions::new()
             .with_headers(headers)
             .with_limits(shared.receiving.clone())
-            .on_output(move |output, line| log_output(&source, &caller, output, line));
+            .on_output(move |output, line| log_output(&source, &recent.together(), output, line));
         let endpoint = target.server.endpoint().clone().with_kind(kind.clone());
         let transport = connector.connect(&endpoint, options).await.map_err(|failure| {
             let (caller, token) = (&*pass.caller, token.as_ref());
@@ -97,6 +102,7 @@ impl Link {
             target: Arc::clone(target),
             kind,
             transport,
+            callers,
             next_id: AtomicI64::new(1),
             runtime: Handle::current(),
             notices: TaskTracker::new(),
@@ -123,6 +129,7 @@ impl Link {
     ) -> Result<Signed, Error> {
         let mut signed = Signed::new(&self.target, pass).await?;
         if self.target.carries_headers() {
+            self.callers.remember(&pass.caller);
             let version = http::HeaderValue::from_static(version.as_str());
             signed.headers.insert(headers::PROTOCOL_VERSION, version);
         }

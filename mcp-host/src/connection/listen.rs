@@ -77,7 +77,8 @@ impl Session {
     }
 
     fn overhear(&self, message: Message, pass: &Pass, answering: &mut Answering) {
-        self.link.log_received(&message, &pass.caller);
+        let callers = self.link.callers.together();
+        self.link.log_received(&message, &callers);
         let concerns_a_caller = match &message {
             Message::Request { method, .. } => method != "ping",
             Message::Notification { method, .. } => {
@@ -97,11 +98,7 @@ impl Session {
         let (id, method, params) = match message {
             Message::Request { id, method, params } => (id, method, params),
             Message::Notification { method, params } => {
-                return self.notice(
-                    &method,
-                    params.as_deref().unwrap_or(RawValue::NULL),
-                    &pass.caller,
-                );
+                return self.notice(&method, params.as_deref().unwrap_or(RawValue::NULL), &callers);
             }
             Message::Response { .. } => return,
         };
@@ -184,7 +181,11 @@ impl Session {
                 // Whatever happened while the stream was down went unheard.
                 self.announced().filter(|_| is_resumed).for_each(|change| self.changed(change));
             }
-            self.notice(&method, params.as_deref().unwrap_or(RawValue::NULL), &pass.caller);
+            self.notice(
+                &method,
+                params.as_deref().unwrap_or(RawValue::NULL),
+                &self.link.callers.together(),
+            );
         }
         Ok(())
     }

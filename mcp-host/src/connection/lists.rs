@@ -1,23 +1,22 @@
-//! Fetches a session's lists page by page, and keeps them while they are fresh.
+//! Keeps a session's lists while they are fresh, and lets concurrent requests share one fetch.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mcp_host_core::RpcError;
 use parking_lot::Mutex;
-use serde_json::value::RawValue;
 use tokio::sync::watch;
 use tokio::time::Instant;
 
 use super::backoff::after;
 use super::fault::Attempted;
-use super::{Ask, Fault, Session};
+use super::pages::Pages;
+use super::{Fault, Session};
 use crate::caller::Pass;
 use crate::catalogue::Listed;
-use crate::json::to_raw;
 use crate::limits::Share;
-use crate::{Change, ErrorKind, Prompt, RawObject, Resource, ResourceTemplate, Tool, trace};
+use crate::{Change, Prompt, Resource, ResourceTemplate, Tool, trace};
 
 /// How long a list without `ttlMs` is fresh, from a server that announces changes, and from one
 /// that does not.
@@ -27,7 +26,7 @@ const UNANNOUNCED_TTL: Duration = Duration::from_secs(10);
 pub(crate) struct List<T> {
     pub(crate) items: Vec<T>,
     pub(crate) is_complete: bool,
-    by_key: HashMap<String, usize>,
+    pub(super) by_key: HashMap<String, usize>,
 }
 
 impl<T> List<T> {
@@ -200,6 +199,26 @@ impl Session {
         outcome.map(|list| (list, true))
     }
 
+    /// The list as it is now, for a request that may have a time-out of its own.
+    pub(crate) async fn list_within<T: Listed>(
+        &self,
+        limit: Option<Duration>,
+        pass: &Pass,
+    ) -> Result<Arc<List<T>>, Fault> {
+        let limit = limit.unwrap_or(Duration::MAX);
+        let listed = tokio::time::timeout(limit, self.list(Freshness::Now, pass)).await;
+        Ok(listed.map_err(|_| self.listing::<T>(pass).timed_out(limit, "timeout"))??.0)
+    }
+
+    fn listing<'a, T: Listed>(&'a self, pass: &'a Pass) -> Attempted<'a> {
+        Attempted {
+            target: &self.link.target,
+            caller: &pass.caller,
+            method: T::METHOD,
+            token: None,
+        }
+    }
+
     fn room_for<T>(&self, cache: &Cache<T>) -> Option<Share> {
         let shared = self.link.target.shared();
         let replaced = cache.0.lock().cached.take().map(|(.., share)| share);
@@ -216,10 +235,7 @@ impl Session {
         // Some servers have tools without declaring them, so those are always asked for.
         let is_declared = self.info.offers(T::CAPABILITY);
         if is_declared || T::IS_TOOL {
-            let late = |_| {
-                let (caller, method) = (&*pass.caller, T::METHOD);
-                Err(Attempted { target, caller, method, token: None }.timed_out(max, "max_timeout"))
-            };
+            let late = |_| Err(self.listing::<T>(pass).timed_out(max, "max_timeout"));
             let read = tokio::time::timeout(max, pages.read_all()).await.unwrap_or_else(late);
             let has_none = |fault: &Fault| {
                 fault
@@ -235,91 +251,5 @@ impl Session {
             trace::tools_discovered(target, &pass.caller, &list);
         }
         Ok((list, until))
-    }
-}
-
-/// A list that is being read.
-struct Pages<'a, T> {
-    session: &'a Session,
-    pass: &'a Pass,
-    server_id: Arc<str>,
-    list: List<T>,
-    /// The shortest `ttlMs` of any page.
-    ttl: Option<Duration>,
-}
-
-impl<'a, T: Listed> Pages<'a, T> {
-    fn new(session: &'a Session, pass: &'a Pass) -> Self {
-        let list = List { items: Vec::new(), is_complete: true, by_key: HashMap::new() };
-        Self { session, pass, server_id: session.link.target.id().into(), list, ttl: None }
-    }
-
-    async fn read_all(&mut self) -> Result<(), Fault> {
-        let limits = &self.session.link.target.shared().limits;
-        let (mut cursors, mut bytes, mut members) = (HashSet::new(), 0, String::new());
-        let cut_short = loop {
-            let page =
-                self.session.request(&Ask::new(T::METHOD, &members), self.pass, None).await?;
-            bytes += page.get().len();
-            let Some(cursor) = self.read_page(&page)? else { return Ok(()) };
-            members = format!(r#""cursor":{}"#, cursor.get());
-            if !cursors.insert(members.clone()) {
-                break "it gave the same cursor twice".to_owned();
-            } else if cursors.len() >= limits.list_pages {
-                break format!(
-                    "it reached the limit of {} pages (`list_pages`)",
-                    limits.list_pages
-                );
-            } else if bytes >= limits.list_bytes {
-                break format!(
-                    "it reached the limit of {} bytes (`list_bytes`)",
-                    limits.list_bytes
-                );
-            }
-        };
-        self.list.is_complete = false;
-        self.warn(&format!("its {} list may be incomplete: {cut_short}", T::NOUN));
-        Ok(())
-    }
-
-    /// Adds a page's items, and returns the next cursor.
-    fn read_page(&mut self, page: &RawValue) -> Result<Option<Box<RawValue>>, Fault> {
-        let link = &self.session.link;
-        let malformed = || {
-            let message = format!("its answer to `{}` holds no list of `{}`", T::METHOD, T::MEMBER);
-            link.target.error(ErrorKind::Protocol, message)
-        };
-        let page = RawObject::parse(page).ok_or_else(malformed)?;
-        // Go writes an empty list as null, or leaves it out.
-        let items = page.get(T::MEMBER).map_or(Ok(None), |items| serde_json::from_str(items.get()));
-        let items: Option<Vec<&RawValue>> = items.map_err(|_| malformed())?;
-        let mirror = self.session.version().is_modern() && link.is_streamable();
-        for definition in items.unwrap_or_default() {
-            match T::parse(&self.server_id, definition, mirror) {
-                Ok(item) => self.add(item),
-                Err(problem) => self.warn(&format!("left out {problem}")),
-            }
-        }
-        if let Some(millis) = page.get_as::<f64>("ttlMs") {
-            let ttl = Duration::from_millis(millis as u64);
-            self.ttl = Some(self.ttl.map_or(ttl, |shortest| shortest.min(ttl)));
-        }
-        Ok(page.get("nextCursor").filter(|cursor| cursor.get() != "null").map(to_raw))
-    }
-
-    fn add(&mut self, item: T) {
-        let (key, server) = (&item.entry().key, &self.session.link.target.server);
-        let is_filtered = T::IS_TOOL
-            && !(server.allows_tool(key) && server.allows_tool_tags(item.entry().definition.get()));
-        if !is_filtered && !self.list.by_key.contains_key(key) {
-            self.list.by_key.insert(key.clone(), self.list.items.len());
-            self.list.items.push(item);
-        }
-    }
-
-    fn warn(&self, text: &str) {
-        let target = &self.session.link.target;
-        let text = target.scrubber(&self.pass.caller).excerpt(text);
-        tracing::warn!("{}", target.error(ErrorKind::Protocol, text));
     }
 }

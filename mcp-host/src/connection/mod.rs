@@ -16,6 +16,7 @@ mod link;
 mod listen;
 mod lists;
 mod negotiate;
+mod pages;
 mod registry;
 mod session;
 mod supervise;

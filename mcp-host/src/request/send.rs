@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::input::{self, Resumption, Step};
 use crate::agent::Slot;
 use crate::catalogue::names::{self, Address};
-use crate::connection::{Ask, Attempts, Fault, Freshness, Lease, Options};
+use crate::connection::{Ask, Attempts, Fault, Lease, Options};
 use crate::server::not_listed;
 use crate::trace::CallRecord;
 use crate::{Caller, Error, ErrorKind, Server, Tool};
@@ -191,7 +191,8 @@ impl Job {
         if let Some(tool) = lease.lists.tools.peek().and_then(|list| list.get(name).cloned()) {
             return Ok(Some(tool));
         }
-        let (list, _) = Box::pin(lease.list::<Tool>(Freshness::Now, &attempts.pass)).await?;
+        let listing = lease.list_within::<Tool>(self.options.timeout, &attempts.pass);
+        let list = Box::pin(listing).await?;
         let known = list.items.iter().map(Tool::name);
         let unlisted = || not_listed::<Tool>(&attempts.target, &self.caller, name, known);
         Ok(Some(list.get(name).ok_or_else(unlisted)?.clone()))
