@@ -161,7 +161,7 @@ pub(crate) struct Arguments {
     pub(crate) pairs: Vec<String>,
     /// Arguments as a JSON object, from a file, or from stdin. KEY=VALUE wins over them
     #[arg(long = "args", value_name = "JSON|@FILE|-")]
-    pub(crate) json: Option<String>,
+    pub(crate) object: Option<String>,
 }
 
 #[derive(Args)]

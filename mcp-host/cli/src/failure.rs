@@ -61,7 +61,7 @@ impl Failure {
         };
         let diagnostics = problem.0.diagnostics.iter().map(DiagnosticJson::from).collect();
         let document = ErrorDocument { error: &problem, diagnostics };
-        if !as_json || matches!(ui::print(&ui::json(&document)), Err(Self::Problem(_))) {
+        if !as_json || ui::print(ui::json(&document)).is_err() {
             problem.show();
         }
         problem.exit()
@@ -103,6 +103,8 @@ struct Details {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     cleanup: Vec<String>,
     #[serde(skip)]
+    reason_start: usize,
+    #[serde(skip)]
     needs_login: bool,
     #[serde(skip)]
     diagnostics: Vec<Diagnostic>,
@@ -123,6 +125,7 @@ impl Problem {
             rpc: None,
             help: None,
             cleanup: Vec::new(),
+            reason_start: 0,
             needs_login: false,
             diagnostics: Vec::new(),
         }))
@@ -159,6 +162,11 @@ impl Problem {
         &self.0.message
     }
 
+    /// The message without the server's name before it.
+    pub(crate) fn reason(&self) -> &str {
+        &self.0.message[self.0.reason_start..]
+    }
+
     pub(crate) fn exit(&self) -> Exit {
         self.0.kind.into()
     }
@@ -186,6 +194,7 @@ impl From<mcp_host::Error> for Problem {
     fn from(error: mcp_host::Error) -> Self {
         let mut problem = Self::new(error.kind(), &error);
         problem.0.server = error.server().map(str::to_owned);
+        problem.0.reason_start = problem.0.message.len() - error.reason().len();
         problem.0.code = error.code();
         problem.0.missing = error.missing().to_vec();
         problem.0.rpc = error.rpc_error().cloned();

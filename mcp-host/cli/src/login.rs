@@ -37,7 +37,11 @@ fn announce(prompt: &LoginPrompt) {
 
 async fn open_browser(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {
     announce(&prompt);
-    let address = prompt.address().expose().to_owned();
+    open_in_browser(prompt.address().expose().to_owned());
+    Ok(None)
+}
+
+pub(crate) fn open_in_browser(address: String) {
     // A launcher may not return until the browser is closed.
     std::thread::spawn(move || {
         let opened = match std::env::var("BROWSER") {
@@ -45,10 +49,9 @@ async fn open_browser(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> 
             _ => open::that(&address),
         };
         if opened.is_err() {
-            tracing::warn!("no browser could be opened; over SSH, use `login --no-browser`");
+            tracing::warn!("no browser could be started; open the address yourself");
         }
     });
-    Ok(None)
 }
 
 async fn await_paste(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {

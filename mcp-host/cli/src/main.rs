@@ -1,14 +1,18 @@
 //! The `mcp-host` command: arguments in, text or JSON out. The rules are those of the libraries.
-#![allow(dead_code)] // Until every command is in.
 
 mod args;
+mod arguments;
+mod client;
 mod commands;
+mod content;
 mod context;
 mod failure;
 mod input;
 mod logging;
 mod login;
 mod options;
+mod questions;
+mod schema;
 mod serve;
 mod signals;
 mod ui;
@@ -36,7 +40,11 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         _ => logging::init(&options, logging::Format::Text),
     }
     let context = Context::new(options, &command.servers())?;
-    let outcome = commands::run(&command, &context).map_err(|failure| context.advise(failure));
+    let advise = |problem| match command {
+        Command::Login { .. } => problem,
+        _ => context.advise(problem),
+    };
+    let outcome = commands::run(&command, &context).map_err(|failure| failure.map(advise));
     match context.finish() {
         Ok(()) => outcome,
         Err(problem) => {

@@ -12,7 +12,7 @@ use mcp_host::Agent;
 use recorder::Recorder;
 pub(crate) use session::Session;
 
-use crate::failure::{Failure, Problem};
+use crate::failure::Problem;
 use crate::options::Options;
 
 /// The id of a URL that stands for SERVER.
@@ -55,9 +55,9 @@ impl Context {
     }
 
     /// Adds the command to run, where a login is the cure.
-    pub(crate) fn advise(&self, failure: Failure) -> Failure {
+    pub(crate) fn advise(&self, problem: Problem) -> Problem {
         let Options { agent_id, agent_dir, .. } = &self.options;
-        failure.map(|problem| self.advise_for(problem, agent_id.as_deref(), agent_dir.as_deref()))
+        self.advise_for(problem, agent_id.as_deref(), agent_dir.as_deref())
     }
 
     /// The same for any agent, since tokens are kept for each.

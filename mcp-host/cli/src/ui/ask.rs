@@ -39,5 +39,9 @@ pub(crate) async fn ask(question: &str) -> Option<String> {
 /// Asks without showing what is typed.
 pub(crate) async fn ask_hidden(question: &str) -> Option<String> {
     write_stderr(question);
-    tokio::task::spawn_blocking(rpassword::read_password).await.ok()?.ok()
+    match tokio::task::spawn_blocking(rpassword::read_password).await.ok()? {
+        // Ctrl-C has been raised as a signal, which is about to drop this future.
+        Err(error) if error.kind() == io::ErrorKind::Interrupted => std::future::pending().await,
+        answer => answer.ok(),
+    }
 }

@@ -51,6 +51,14 @@ pub(crate) fn note(message: &str) {
     }
 }
 
+/// A diagnostic on one line, for commands whose subject is not the config.
+pub(crate) fn warn_briefly(diagnostic: &Diagnostic) {
+    let file = diagnostic.file().map(|file| super::short_path(&file.display().to_string()));
+    let line = diagnostic.line().map(|line| format!(":{line}")).unwrap_or_default();
+    let place = file.map(|file| format!(" ({file}{line})")).unwrap_or_default();
+    tracing::warn!(server = diagnostic.server(), "{}{place}", diagnostic.message());
+}
+
 pub(crate) fn show_diagnostic(diagnostic: &Diagnostic) {
     let is_error = diagnostic.level() == Level::Error;
     if !is_error && !tracing::enabled!(tracing::Level::WARN) {

@@ -7,7 +7,10 @@ mod progress;
 mod table;
 
 pub(crate) use ask::{ask, ask_hidden, can_ask, read_line};
-pub(crate) use messages::{Label, note, show_diagnostic, tell, write_stderr};
-pub(crate) use output::{for_stdout, inline, json, json_line, print, print_async, width, wrapped};
+pub(crate) use messages::{Label, note, show_diagnostic, tell, warn_briefly, write_stderr};
+pub(crate) use output::{
+    Reader, counted, for_stdout, inline, json, json_line, print, print_async, short_path, width,
+    wrapped,
+};
 pub(crate) use progress::Progress;
 pub(crate) use table::Table;

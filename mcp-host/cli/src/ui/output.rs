@@ -2,27 +2,36 @@
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
 use mcp_host::protocol::escape_controls;
 use serde::Serialize;
 
-use crate::failure::{Exit, Failure, Problem};
+use crate::failure::Problem;
 
 const MAX_WIDTH: usize = 100;
 
-pub(crate) fn print(text: &str) -> Result<(), Failure> {
+/// Whether anyone still reads stdout. A closed pipe is no error, and changes no exit code.
+#[derive(PartialEq, Eq)]
+pub(crate) enum Reader {
+    Present,
+    Gone,
+}
+
+pub(crate) fn print(output: impl AsRef<[u8]>) -> Result<Reader, Problem> {
     let mut stdout = io::stdout().lock();
-    stdout.write_all(text.as_bytes()).and_then(|()| stdout.flush()).map_err(|error| {
-        match error.kind() {
-            io::ErrorKind::BrokenPipe => Failure::Stopped(Exit::Done),
-            _ => Problem::usage(format!("can't write to stdout: {error}")).into(),
-        }
-    })
+    match stdout.write_all(output.as_ref()).and_then(|()| stdout.flush()) {
+        Ok(()) => Ok(Reader::Present),
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(Reader::Gone),
+        Err(error) => Err(Problem::usage(format!("can't write to stdout: {error}"))),
+    }
 }
 
 /// Prints from another thread, so that a reader who stalls holds up no timer and no signal.
-pub(crate) async fn print_async(text: String) -> Result<(), Failure> {
-    tokio::task::spawn_blocking(move || print(&text)).await.map_err(Problem::usage)?
+pub(crate) async fn print_async(
+    output: impl AsRef<[u8]> + Send + 'static,
+) -> Result<Reader, Problem> {
+    tokio::task::spawn_blocking(move || print(output)).await.map_err(Problem::usage)?
 }
 
 /// A server's text for stdout: unaltered for a pipe or a file, and harmless for a terminal.
@@ -33,6 +42,19 @@ pub(crate) fn for_stdout(text: &str) -> Cow<'_, str> {
 /// Outside text that must stay on one line, such as a name.
 pub(crate) fn inline(text: &str) -> String {
     escape_controls(text).replace('\n', "\\n").replace('\t', " ")
+}
+
+/// A path with `~` for the user's home.
+pub(crate) fn short_path(path: &str) -> String {
+    let home = std::env::home_dir().filter(|home| home.parent().is_some());
+    let within =
+        home.and_then(|home| Some(Path::new("~").join(Path::new(path).strip_prefix(home).ok()?)));
+    inline(within.as_deref().and_then(Path::to_str).unwrap_or(path))
+}
+
+/// "1 tool", "2 tools"
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// A JSON document for stdout, on one line.

@@ -36,9 +36,9 @@ impl Table {
     }
 
     /// Adds prose under the last row, from its second column on.
-    pub(crate) fn remark(&mut self, text: String) {
+    pub(crate) fn remarks(&mut self, texts: impl IntoIterator<Item = String>) {
         if let Some(row) = self.rows.last_mut() {
-            row.remarks.push(text);
+            row.remarks.extend(texts);
         }
     }
 

@@ -1,0 +1,78 @@
+//! One line of input. Errors name keys and never repeat a value, which may be a caller's secret.
+
+use mcp_host::RawObject;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+use serde_json::value::RawValue;
+
+use super::agents::AgentChoice;
+use crate::failure::Problem;
+
+pub(super) struct Line {
+    pub(super) server: String,
+    pub(super) tool: String,
+    pub(super) arguments: Option<Box<RawValue>>,
+    pub(super) agent: Option<AgentChoice>,
+    /// `null` replaces the options' caller with none.
+    pub(super) metadata: Option<Value>,
+}
+
+/// The line's id, which even a bad line may have, and the rest of it.
+pub(super) fn parse(
+    number: usize,
+    text: Result<String, String>,
+) -> (Option<Box<RawValue>>, Result<Line, Problem>) {
+    let mut id = None;
+    let line = text.and_then(|text| {
+        let json: &RawValue = serde_json::from_str(&text).map_err(|error| {
+            format!("it is not valid JSON: {}", error.to_string().replace("line 1 ", ""))
+        })?;
+        let object = RawObject::parse(json).ok_or("it is not a JSON object")?;
+        id = object.get("id").map(ToOwned::to_owned);
+        line(&object)
+    });
+    (id, line.map_err(|cause| Problem::usage(format!("line {number}: {cause}"))))
+}
+
+fn line(object: &RawObject<'_>) -> Result<Line, String> {
+    only(object, &["id", "server", "tool", "arguments", "agent", "metadata"])?;
+    let required = |key| member(object, key, "a string")?.ok_or(format!("`{key}` is missing"));
+    let metadata = object.get("metadata").map(|json| serde_json::from_str(json.get()));
+    Ok(Line {
+        server: required("server")?,
+        tool: required("tool")?,
+        arguments: object.get("arguments").map(ToOwned::to_owned),
+        agent: object.get("agent").filter(|json| json.get() != "null").map(agent).transpose()?,
+        metadata: metadata.transpose().map_err(|error| format!("`metadata`: {error}"))?,
+    })
+}
+
+fn agent(json: &RawValue) -> Result<AgentChoice, String> {
+    let object = RawObject::parse(json).ok_or("`agent` must be an object")?;
+    let choice = || {
+        only(&object, &["id", "dir", "passthrough"])?;
+        Ok(AgentChoice {
+            id: member(&object, "id", "a string")?,
+            dir: member(&object, "dir", "a string")?,
+            passthrough: member(&object, "passthrough", "true or false")?.unwrap_or(false),
+        })
+    };
+    choice().map_err(|cause: String| format!("in `agent`, {cause}"))
+}
+
+fn member<T: DeserializeOwned>(
+    object: &RawObject<'_>,
+    key: &str,
+    expected: &str,
+) -> Result<Option<T>, String> {
+    let json = object.get(key).map_or("null", RawValue::get);
+    serde_json::from_str(json).map_err(|_| format!("`{key}` must be {expected}"))
+}
+
+/// A misspelt key is refused, since a tool must not run without the arguments that were meant.
+fn only(object: &RawObject<'_>, keys: &[&str]) -> Result<(), String> {
+    match object.iter().find(|(key, _)| !keys.contains(key)) {
+        Some((key, _)) => Err(format!("the key `{key:.64}` is not one of {}", keys.join(", "))),
+        None => Ok(()),
+    }
+}

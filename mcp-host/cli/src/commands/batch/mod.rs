@@ -1,0 +1,133 @@
+//! `batch`: calls from JSON Lines on stdin, answered in order on stdout.
+
+mod agents;
+mod line;
+mod reader;
+
+use std::sync::Arc;
+
+use futures_util::future::try_join;
+use mcp_host::{Request, ToolResult};
+use serde::Serialize;
+use serde_json::value::RawValue;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+use tokio::task::JoinHandle;
+
+use self::agents::{AgentChoice, Agents};
+use self::line::Line;
+use crate::args::BatchArgs;
+use crate::client::{self, Client, Needs};
+use crate::context::Context;
+use crate::failure::{Exit, Failure, Outcome, Problem};
+use crate::ui;
+
+/// How many answers each of the other calls in flight may pile up behind a slow one.
+const BACKLOG: usize = 8;
+
+type Answer = Result<ToolResult, Problem>;
+
+/// A line that has been read, and not yet answered.
+struct Pending {
+    id: Option<Box<RawValue>>,
+    call: Result<(Call, AgentChoice), Problem>,
+    _place: OwnedSemaphorePermit,
+}
+
+/// A call on a task of its own. It is cancelled when this is dropped.
+struct Call(JoinHandle<Result<ToolResult, mcp_host::Error>>);
+
+impl Drop for Call {
+    fn drop(&mut self) {
+        self.0.abort();
+    }
+}
+
+#[derive(Serialize)]
+struct Reply<'a> {
+    id: Option<&'a RawValue>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    result: Option<&'a ToolResult>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    error: Option<&'a Problem>,
+}
+
+pub(super) fn run(context: &Context, args: &BatchArgs) -> Outcome {
+    // A wrong agent in the options is wrong usage, and not a fault of each line.
+    _ = context.agent()?;
+    client::run(context, Needs { asks: false, ..Needs::servers(&[]) }, async |client| {
+        client.warn_of_files();
+        let (started, pending) = mpsc::unbounded_channel();
+        let starting = start_calls(client, args.concurrency.get().into(), started);
+        try_join(starting, write_replies(context, pending)).await.map(|((), exit)| exit)
+    })
+}
+
+/// With one call at a time, no call starts before the last answer has been written.
+async fn start_calls(
+    client: &Client<'_>,
+    concurrency: usize,
+    started: mpsc::UnboundedSender<Pending>,
+) -> Result<(), Failure> {
+    let places = Arc::new(Semaphore::new(1 + (concurrency - 1) * BACKLOG));
+    let slots = Arc::new(Semaphore::new(concurrency));
+    let (mut lines, mut agents) = (reader::stdin_lines(), Agents::new(client));
+    while let Some((number, text)) = lines.recv().await {
+        let (place, slot) = (acquire(&places).await, acquire(&slots).await);
+        let (id, line) = line::parse(number, text);
+        let call = line.and_then(|line| {
+            let (request, agent) = request(&mut agents, line)?;
+            let task = tokio::spawn(async move {
+                let _slot = slot;
+                request.await
+            });
+            Ok((Call(task), agent))
+        });
+        _ = started.send(Pending { id, call, _place: place });
+    }
+    Ok(())
+}
+
+async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {
+    Arc::clone(semaphore).acquire_owned().await.expect("the semaphore is never closed")
+}
+
+fn request(
+    agents: &mut Agents<'_>,
+    line: Line,
+) -> Result<(Request<ToolResult>, AgentChoice), Problem> {
+    let client = agents.client;
+    let choice = line.agent.unwrap_or_else(|| AgentChoice::of_options(&client.context.options));
+    let metadata = line.metadata.as_ref().or(client.metadata.as_ref()).filter(|it| !it.is_null());
+    let server = agents.get(&choice, metadata.is_some())?.server(&line.server)?;
+    let request = server.call(&line.tool, line.arguments);
+    Ok((metadata.into_iter().fold(request, Request::for_caller), choice))
+}
+
+async fn write_replies(
+    context: &Context,
+    mut pending: mpsc::UnboundedReceiver<Pending>,
+) -> Outcome {
+    let mut worst = Exit::Done;
+    while let Some(Pending { id, call, _place }) = pending.recv().await {
+        let answer = answer(context, call).await;
+        worst = worst.max(match &answer {
+            Ok(result) if result.is_error() => Exit::ServerError,
+            Ok(_) => Exit::Done,
+            Err(problem) => problem.exit(),
+        });
+        let reply =
+            Reply { id: id.as_deref(), result: answer.as_ref().ok(), error: answer.as_ref().err() };
+        if ui::print_async(ui::json(&reply)).await? == ui::Reader::Gone {
+            return Err(Failure::Stopped(worst));
+        }
+    }
+    Ok(worst)
+}
+
+async fn answer(context: &Context, call: Result<(Call, AgentChoice), Problem>) -> Answer {
+    let (mut call, AgentChoice { id, dir, .. }) = call?;
+    let answer = (&mut call.0).await;
+    let answer =
+        answer.map_err(|error| Problem::new(mcp_host::ErrorKind::OutcomeUnknown, error))?;
+    answer.map_err(|error| context.advise_for(error.into(), id.as_deref(), dir.as_deref()))
+}

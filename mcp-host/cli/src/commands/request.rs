@@ -1,0 +1,103 @@
+//! `call`, `read` and `prompt`: one request to one server.
+
+use std::io::IsTerminal;
+
+use console::style;
+use mcp_host::config::Diagnostic;
+use mcp_host::{ErrorKind, Request, Server, Tool};
+
+use crate::args::{CallArgs, PromptArgs, ReadArgs};
+use crate::arguments::Untyped;
+use crate::client::{self, Needs};
+use crate::content::{self, Renderer};
+use crate::context::Context;
+use crate::failure::{Exit, Outcome, Problem};
+use crate::schema::Parameters;
+use crate::ui::{self, Label, Progress};
+
+pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
+    let arguments = Untyped::read(&args.arguments)?;
+    let mut renderer = Renderer::new(&args.saving, &args.tool)?;
+    client::run(context, Needs::server(&args.server), async |client| {
+        let server = client.server(&*client.agent()?, &args.server)?;
+        let typed = |tool: &Tool| arguments.typed(&Parameters::of_schema(&tool.input_schema()));
+        let tool = client.caller()?.server(server.id())?.tool(&args.tool).await;
+        let tool = tool.map_err(|error| explained(error, &server))?;
+        let request = server.call(&args.tool, typed(&tool).map_err(Problem::usage)?);
+        let request = client.metadata.iter().fold(request, Request::for_caller);
+        let result = send(&server, request, format!("Calling {}", args.tool)).await?;
+        let output = if context.options.json {
+            renderer.save_all(|| result.content());
+            ui::json(&result)
+        } else {
+            let text = renderer.text(&result.content());
+            let structured = result.structured_content().filter(|_| text.is_empty());
+            structured.map_or(text, |structured| ui::json(&structured))
+        };
+        ui::print_async(output).await?;
+        if result.is_error() && !context.options.json {
+            ui::tell(Label::Error, &format!("tool `{}` reported a failure", args.tool));
+        }
+        Ok(renderer.finish().max(if result.is_error() { Exit::ServerError } else { Exit::Done }))
+    })
+}
+
+pub(super) fn read(context: &Context, args: &ReadArgs) -> Outcome {
+    let name = args.uri.rsplit(['/', ':']).find(|part| !part.is_empty()).unwrap_or_default();
+    let mut renderer = Renderer::new(&args.saving, name.split(['.', '?']).next().unwrap_or(name))?;
+    client::run(context, Needs::server(&args.server), async |client| {
+        let server = client.server(&client.caller()?, &args.server)?;
+        let result = send(&server, server.read(&args.uri), "Reading".to_owned()).await?;
+        let is_copy = args.saving.out.is_none() && !std::io::stdout().is_terminal();
+        let output = match &result.contents()[..] {
+            _ if context.options.json => {
+                renderer.save_all(|| result.contents());
+                ui::json(&result).into_bytes()
+            }
+            [only] if is_copy && let Some(bytes) = content::bytes(only) => bytes,
+            contents => renderer.text(contents).into_bytes(),
+        };
+        ui::print_async(output).await?;
+        Ok(renderer.finish())
+    })
+}
+
+pub(super) fn prompt(context: &Context, args: &PromptArgs) -> Outcome {
+    let arguments = Untyped::read(&args.arguments)?;
+    let mut renderer = Renderer::new(&args.saving, &args.name)?;
+    client::run(context, Needs::server(&args.server), async |client| {
+        let server = client.server(&client.caller()?, &args.server)?;
+        let prompt = server.prompt(&args.name).await.map_err(|error| explained(error, &server))?;
+        let arguments = arguments.typed(&Parameters::of_prompt(&prompt)).map_err(Problem::usage)?;
+        let request = server.get_prompt(&args.name, arguments);
+        let result = send(&server, request, format!("Getting {}", args.name)).await?;
+        let output = if context.options.json {
+            renderer.save_all(|| result.messages().into_iter().map(|(_, it)| it).collect());
+            ui::json(&result)
+        } else {
+            let messages = result.messages().into_iter().map(|(role, content)| {
+                let role = style(ui::inline(&role) + ":").cyan().bold();
+                format!("{role}\n{}", renderer.text(&[content]))
+            });
+            messages.collect::<Vec<_>>().join("\n")
+        };
+        ui::print_async(output).await?;
+        Ok(renderer.finish())
+    })
+}
+
+async fn send<T: 'static>(
+    server: &Server,
+    request: Request<T>,
+    doing: String,
+) -> Result<T, Problem> {
+    let _progress = Progress::start(&doing);
+    request.on_progress(Progress::report).await.map_err(|error| explained(error, server))
+}
+
+/// Adds what to do about an entry that is skipped or invalid.
+fn explained(error: mcp_host::Error, server: &Server) -> Problem {
+    let is_about_entry = matches!(error.kind(), ErrorKind::Skipped | ErrorKind::Config);
+    let help = server.resolution().diagnostics().iter().find_map(Diagnostic::help);
+    help.filter(|_| is_about_entry).into_iter().fold(error.into(), Problem::with_help)
+}
