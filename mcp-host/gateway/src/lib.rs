@@ -1,1 +1,17 @@
-//! Serves an mcp-host host as one MCP server.
+#![doc = include_str!("../README.md")]
+
+mod access;
+mod dispatch;
+mod error;
+mod gateway;
+mod http;
+mod limits;
+mod metrics;
+mod stdio;
+
+pub use access::Access;
+pub use error::Error;
+pub use gateway::{Gateway, GatewayBuilder};
+pub use limits::Limits;
+
+pub use self::http::Listener;

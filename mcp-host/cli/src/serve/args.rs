@@ -1,0 +1,87 @@
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{Args, ValueEnum, ValueHint};
+use mcp_host::HostBuilder;
+use mcp_host_gateway::{Gateway, GatewayBuilder, Limits};
+
+use crate::context::server_id;
+use crate::logging::Format;
+use crate::options::{Options, duration};
+
+#[derive(Args)]
+pub(crate) struct ServeArgs {
+    /// Serve Streamable HTTP on this address, as in 127.0.0.1:8080, in place of stdio
+    #[arg(long, value_name = "HOST:PORT", value_parser = address)]
+    pub(super) listen: Option<SocketAddr>,
+
+    /// Serve this server or URL alone, with its names unchanged
+    #[arg(long, value_name = "SERVER")]
+    server: Option<String>,
+
+    /// Serve the agents of this file, each at /agents/ID/mcp behind its token
+    #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "listen")]
+    pub(super) agents: Option<PathBuf>,
+
+    /// Guard /mcp with the bearer token in this variable
+    #[arg(long, value_name = "VAR", requires = "listen", conflicts_with = "agents")]
+    pub(super) token_env: Option<String>,
+
+    /// Accept requests with this Origin, as in https://app.example.com
+    #[arg(long, value_name = "ORIGIN", requires = "listen")]
+    allow_origin: Vec<String>,
+
+    /// On a loopback address, also accept this name in Host
+    #[arg(long, value_name = "NAME", requires = "listen")]
+    allow_host: Vec<String>,
+
+    /// Refuse requests while this many are in flight [default: 10000]
+    #[arg(long, value_name = "N")]
+    max_requests: Option<std::num::NonZeroUsize>,
+
+    /// How long SIGTERM waits for requests in flight [default: 25s]
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    drain_timeout: Option<Duration>,
+
+    /// How to write logs to stderr [default: text, or json with --json]
+    #[arg(long, value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum LogFormat {
+    Text,
+    Json,
+}
+
+impl ServeArgs {
+    /// What was typed for `--server`, which may be a URL.
+    pub(crate) fn server(&self) -> Option<&str> {
+        self.server.as_deref()
+    }
+
+    pub(crate) fn log_format(&self, options: &Options) -> Format {
+        match (self.log_format, options.json) {
+            (Some(LogFormat::Json), _) | (None, true) => Format::Json,
+            _ => Format::Text,
+        }
+    }
+
+    pub(super) fn gateway(&self, host: HostBuilder) -> Gateway {
+        let mut limits = Limits::default();
+        limits.requests = self.max_requests.map_or(limits.requests, usize::from);
+        limits.drain_time = self.drain_timeout.unwrap_or(limits.drain_time);
+        let builder = Gateway::builder(host).limits(limits);
+        let builder =
+            self.server().map(server_id).into_iter().fold(builder, GatewayBuilder::only_server);
+        let builder = self.allow_origin.iter().fold(builder, GatewayBuilder::allow_origin);
+        self.allow_host.iter().fold(builder, GatewayBuilder::allow_host).build()
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    // Of a name's addresses, the IPv4 one is what most clients try first.
+    let found = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    found.ok_or("expected a host and a port, as in 127.0.0.1:8080")
+}

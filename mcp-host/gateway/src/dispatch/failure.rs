@@ -1,0 +1,108 @@
+//! Errors, as a client is told of them.
+
+use http::StatusCode;
+use mcp_host::protocol::{Message, RequestId, RpcError};
+use mcp_host::{Error, ErrorKind};
+use serde_json::{Value, json};
+
+use super::{Reply, wire};
+
+/// Two codes that only the legacy revisions have.
+pub(super) const RESOURCE_NOT_FOUND: i64 = -32002;
+const URL_ELICITATION_REQUIRED: i64 = -32042;
+
+pub(crate) struct Failure {
+    status: StatusCode,
+    error: RpcError,
+}
+
+impl Failure {
+    pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
+        Self { status: StatusCode::OK, error: RpcError::new(code, message) }
+    }
+
+    /// A request that is turned down for how it was sent.
+    pub(crate) fn refusal(status: StatusCode, message: impl Into<String>) -> Self {
+        Self::new(RpcError::INVALID_REQUEST, message).with_status(status)
+    }
+
+    pub(super) fn invalid_params(message: impl Into<String>) -> Self {
+        Self::new(RpcError::INVALID_PARAMS, message)
+    }
+
+    pub(crate) fn overloaded(message: impl Into<String>) -> Self {
+        Self::new(RpcError::INTERNAL_ERROR, message)
+            .with_data(&json!({"kind": ErrorKind::Overloaded.as_str()}))
+            .with_status(StatusCode::SERVICE_UNAVAILABLE)
+    }
+
+    pub(crate) fn at_limit(setting: &str, limit: usize) -> Self {
+        Self::overloaded(format!("the gateway is at its limit of {limit} (`{setting}`)"))
+    }
+
+    pub(crate) fn with_status(self, status: StatusCode) -> Self {
+        Self { status, ..self }
+    }
+
+    pub(super) fn with_data(self, data: &Value) -> Self {
+        Self { error: self.error.with_data(wire::raw(data)), ..self }
+    }
+
+    fn with_code(self, code: i64) -> Self {
+        let mut error = RpcError::new(code, self.error.message());
+        if let Some(data) = self.error.data() {
+            error = error.with_data(data.to_owned());
+        }
+        Self { error, ..self }
+    }
+
+    /// Gives it the code and status that the client's revision has for it.
+    pub(super) fn for_era(self, is_modern: bool) -> Self {
+        match self.error.code() {
+            _ if !is_modern => self,
+            RpcError::METHOD_NOT_FOUND => self.with_status(StatusCode::NOT_FOUND),
+            RpcError::MISSING_CAPABILITY => self.with_status(StatusCode::BAD_REQUEST),
+            RESOURCE_NOT_FOUND => self.with_code(RpcError::INVALID_PARAMS),
+            URL_ELICITATION_REQUIRED => self.with_code(RpcError::INTERNAL_ERROR),
+            _ => self,
+        }
+    }
+
+    pub(crate) fn reply(self, id: Option<&RequestId>) -> Reply {
+        let response = Message::Response { id: id.cloned(), outcome: Err(self.error) };
+        Reply { status: self.status, json: wire::message(&response) }
+    }
+
+    fn relayed(error: &RpcError) -> Self {
+        let failure = Self { status: StatusCode::OK, error: error.clone() };
+        match error.code() {
+            // These are about our request, and would make the client send its own again.
+            RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_VERSION => {
+                failure.with_code(RpcError::INTERNAL_ERROR)
+            }
+            _ => failure,
+        }
+    }
+}
+
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        let (code, status) = match (error.kind(), error.rpc_error()) {
+            (ErrorKind::Rpc, Some(error)) => return Self::relayed(error),
+            (ErrorKind::Usage, _) => (RpcError::INVALID_PARAMS, StatusCode::OK),
+            (ErrorKind::Refused, _) => (RpcError::INVALID_PARAMS, error.http_status()),
+            // That status invites a repeat, so it is only for what did not run.
+            (ErrorKind::Overloaded, _) if !error.may_have_run() => {
+                (RpcError::INTERNAL_ERROR, error.http_status())
+            }
+            _ => (RpcError::INTERNAL_ERROR, StatusCode::OK),
+        };
+        let mut data = json!({"kind": error.kind().as_str()});
+        for (key, value) in [("server", error.server()), ("code", error.code())] {
+            if let Some(value) = value {
+                data[key] = value.into();
+            }
+        }
+        Self::new(code, error.to_string()).with_data(&data).with_status(status)
+    }
+}

@@ -1,0 +1,126 @@
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use mcp_host::{Caller, Host, HostBuilder, LogLevel};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use crate::access::Endpoints;
+use crate::dispatch::{self, Dispatcher};
+use crate::http::Trusted;
+use crate::{Access, Error, Limits, Listener, stdio};
+
+/// Serves a host's servers as one MCP server. Clones are the same gateway.
+///
+/// When it has finished serving, end the servers with [`Host::shutdown`].
+#[derive(Clone)]
+pub struct Gateway(pub(crate) Arc<Parts>);
+
+pub(crate) struct Parts {
+    pub(crate) host: Host,
+    pub(crate) dispatcher: Arc<Dispatcher>,
+    pub(crate) endpoints: Endpoints,
+    pub(crate) trusted: Trusted,
+}
+
+/// Sets up a [`Gateway`]. Get one from [`Gateway::builder`].
+#[derive(Debug)]
+#[must_use]
+pub struct GatewayBuilder {
+    host: HostBuilder,
+    only_server: Option<String>,
+    limits: Limits,
+    trusted: Trusted,
+}
+
+impl Gateway {
+    /// Starts to set up a gateway and its host. The host's handlers and its servers' log level
+    /// are replaced, since questions and log messages go to the gateway's clients.
+    pub fn builder(host: HostBuilder) -> GatewayBuilder {
+        let (limits, trusted) = Default::default();
+        GatewayBuilder { host, only_server: None, limits, trusted }
+    }
+
+    /// The host, to reload it, to shut it down, or to get the caller for a stdio client.
+    pub fn host(&self) -> &Host {
+        &self.0.host
+    }
+
+    /// Sets who may use the gateway over HTTP, in place of what was granted before. Until then,
+    /// nobody may.
+    ///
+    /// Agents that stay keep their connections, and those that go finish their calls. When an
+    /// agent goes or its token changes, its sessions and streams of notifications end.
+    pub fn grant(&self, access: Access) -> Result<(), Error> {
+        self.0.endpoints.replace(&self.0.host, access)
+    }
+
+    /// Binds `address` for Streamable HTTP. An address beyond loopback is refused while an agent
+    /// is granted without a token.
+    pub async fn bind(&self, address: SocketAddr) -> Result<Listener, Error> {
+        Listener::bind(self.clone(), address).await
+    }
+
+    /// Serves one client, as `caller`, with one message a line.
+    ///
+    /// It returns once `input` has ended or `shutdown` has resolved, and the requests in flight
+    /// are answered or out of [`drain_time`](Limits::drain_time). A `shutdown` after the end of
+    /// `input` does not wait for them.
+    pub async fn serve_stdio(
+        &self,
+        caller: &Caller,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        match stdio::serve(&self.0.dispatcher, caller, input, output, shutdown).await {
+            Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+                Err(Error::Stdio(cause))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl GatewayBuilder {
+    /// Serves this server alone, with the names of its tools and prompts unchanged.
+    pub fn only_server(self, id: impl Into<String>) -> Self {
+        Self { only_server: Some(id.into()), ..self }
+    }
+
+    /// Changes the limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Accepts requests with this `Origin`, such as `https://app.example.com`. By default only
+    /// loopback origins are accepted, and only on a loopback address.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.trusted.origins.push(origin.into());
+        self
+    }
+
+    /// On a loopback address, accepts this name in `Host` beside the loopback ones, as a proxy on
+    /// the same machine may send it. Give it without a port.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.trusted.hosts.push(name.into());
+        self
+    }
+
+    /// The gateway. It starts nothing and needs no runtime until it serves.
+    pub fn build(self) -> Gateway {
+        let host = self.host.handlers(dispatch::refusals()).server_log_level(LogLevel::Info);
+        Gateway(Arc::new(Parts {
+            host: host.build(),
+            dispatcher: Arc::new(Dispatcher::new(self.only_server, self.limits)),
+            endpoints: Endpoints::default(),
+            trusted: self.trusted,
+        }))
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway").field("host", &self.0.host).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,168 @@
+//! Accepts connections, and ends them in good order.
+
+use std::fmt;
+use std::net::SocketAddr;
+use std::pin::pin;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::service::TowerToHyperService;
+use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+use tokio_io_timeout::TimeoutWriter;
+
+use super::{Site, guard, router};
+use crate::{Error, Gateway};
+
+const BACKLOG: u32 = 4096;
+const HEADER_BYTES: usize = 64 << 10;
+/// The pause after a failure to accept, which is mostly a want of file descriptors.
+const ACCEPT_PAUSE: Duration = Duration::from_millis(250);
+const SWEEP_PERIOD: Duration = Duration::from_secs(60);
+
+/// A gateway's bound address. Get one from [`Gateway::bind`].
+pub struct Listener {
+    socket: TcpListener,
+    address: SocketAddr,
+    site: Arc<Site>,
+}
+
+impl Listener {
+    pub(crate) async fn bind(gateway: Gateway, address: SocketAddr) -> Result<Self, Error> {
+        check_exposure(address, gateway.0.endpoints.are_guarded())?;
+        let (socket, address) = listen(address).map_err(|cause| Error::Bind { address, cause })?;
+        let site = Arc::new(Site::new(gateway, guard::is_loopback(address.ip())));
+        Ok(Self { socket, address, site })
+    }
+
+    /// The address, with the real port if 0 was asked for.
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    /// Serves until `shutdown` resolves. Then it takes no new request, ends the streams of
+    /// notifications, and waits for the requests in flight, for at most
+    /// [`drain_time`](crate::Limits::drain_time). Dropping the future cancels them at once.
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) {
+        let Self { socket, site, .. } = self;
+        let _stop = site.stopped.clone().drop_guard();
+        tokio::select! {
+            () = accept(socket, &site) => {}
+            () = sweep(&site) => {}
+            () = shutdown => {}
+        }
+        site.draining.cancel();
+        site.tasks.close();
+        if timeout(site.dispatcher().limits.drain_time, site.tasks.wait()).await.is_err() {
+            let requests = site.dispatcher().requests.occupied();
+            tracing::warn!(requests, "cancelling the requests that did not end in time");
+            site.stopped.cancel();
+            site.tasks.wait().await;
+        }
+    }
+}
+
+fn check_exposure(address: SocketAddr, is_guarded: bool) -> Result<(), Error> {
+    if is_guarded || guard::is_loopback(address.ip()) {
+        Ok(())
+    } else {
+        Err(Error::Unguarded(address))
+    }
+}
+
+fn listen(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    // On Windows this would let another program take the port over.
+    socket.set_reuseaddr(cfg!(unix))?;
+    socket.bind(address)?;
+    let bound = socket.local_addr()?;
+    Ok((socket.listen(BACKLOG)?, bound))
+}
+
+async fn accept(socket: TcpListener, site: &Arc<Site>) {
+    let router = router(Arc::clone(site));
+    let room = site.dispatcher().limits.connections.min(Semaphore::MAX_PERMITS);
+    let room = Arc::new(Semaphore::new(room));
+    while let Ok(place) = Arc::clone(&room).acquire_owned().await {
+        match socket.accept().await {
+            Ok((stream, _)) => {
+                let connection = Box::pin(converse(stream, router.clone(), Arc::clone(site)));
+                site.spawn(async move {
+                    connection.await;
+                    drop(place);
+                });
+            }
+            Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            Err(cause) => {
+                tracing::warn!("can't accept a connection: {cause}");
+                sleep(ACCEPT_PAUSE).await;
+            }
+        }
+    }
+}
+
+async fn converse(stream: TcpStream, router: Router, site: Arc<Site>) {
+    let limits = &site.dispatcher().limits;
+    let _ = stream.set_nodelay(true);
+    let mut stream = TimeoutWriter::new(stream);
+    stream.set_timeout(Some(limits.write_time));
+    let (has_asked, router) = (AtomicBool::new(false), TowerToHyperService::new(router));
+    let service = service_fn(|request| {
+        has_asked.store(true, Ordering::Relaxed);
+        router.call(request)
+    });
+    let mut connection = pin!(
+        http1::Builder::new()
+            .timer(TokioTimer::new())
+            .header_read_timeout(limits.keep_alive_time)
+            .max_buf_size(HEADER_BYTES)
+            .serve_connection(TokioIo::new(Box::pin(stream)), service)
+    );
+    if timeout(limits.header_time, site.draining.run_until_cancelled(&mut connection))
+        .await
+        .is_ok_and(|ended| ended.is_some())
+        || !has_asked.load(Ordering::Relaxed)
+        || site.draining.run_until_cancelled(&mut connection).await.is_some()
+    {
+        return;
+    }
+    connection.as_mut().graceful_shutdown();
+    let _ = connection.await;
+}
+
+async fn sweep(site: &Site) {
+    let session_time = site.dispatcher().limits.session_time;
+    loop {
+        sleep(SWEEP_PERIOD.min(session_time)).await;
+        site.sessions.sweep(session_time);
+    }
+}
+
+impl fmt::Debug for Listener {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Listener").field("address", &self.address).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::check_exposure;
+
+    #[test]
+    fn only_loopback_may_be_served_without_a_token() {
+        let is_allowed =
+            |address: &str, guarded| check_exposure(address.parse().unwrap(), guarded).is_ok();
+        for address in ["127.0.0.1:80", "[::1]:80", "[::ffff:127.0.0.1]:80"] {
+            assert!(is_allowed(address, false), "{address}");
+        }
+        for address in ["0.0.0.0:80", "[::]:80", "192.0.2.1:80"] {
+            assert!(!is_allowed(address, false) && is_allowed(address, true), "{address}");
+        }
+    }
+}
