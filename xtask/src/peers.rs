@@ -2,13 +2,13 @@
 
 use std::env;
 use std::ffi::OsString;
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::{CommandExt, cargo, empty_dir, root, target};
+use crate::shell::{CommandExt, cargo, empty_dir, root, take_turn, target};
 
 const TYPESCRIPT_SDK_PACKAGE: &str = "@modelcontextprotocol/client@2.6.0";
 
@@ -59,9 +59,7 @@ impl Peer {
     pub(crate) fn dir(&self) -> Result<PathBuf> {
         let unscoped = self.packages[0].rsplit('/').next().unwrap_or_default();
         let dir = target().join("peers").join(unscoped.replace("==", "-").replace(['@', '='], "-"));
-        fs::create_dir_all(target().join("peers"))?;
-        let turn = File::create(dir.with_added_extension("lock"))?;
-        turn.lock()?;
+        let _turn = take_turn(&dir)?;
         let (receipt, wanted) = (dir.join(".installed"), self.packages.join(" "));
         if fs::read_to_string(&receipt).ok().as_ref() != Some(&wanted) {
             eprintln!("installing {wanted}");

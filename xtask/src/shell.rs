@@ -29,6 +29,14 @@ pub(crate) fn empty_dir(dir: PathBuf) -> Result<PathBuf> {
     Ok(dir)
 }
 
+/// Keeps other runs out of a directory until the result is dropped.
+pub(crate) fn take_turn(dir: &Path) -> Result<File> {
+    fs::create_dir_all(dir.parent().unwrap_or(dir))?;
+    let turn = File::create(dir.with_added_extension("lock"))?;
+    turn.lock()?;
+    Ok(turn)
+}
+
 /// A cargo command, from arguments divided by spaces.
 pub(crate) fn cargo(args: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));

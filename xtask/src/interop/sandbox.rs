@@ -10,20 +10,28 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::peers;
-use crate::shell::{CommandExt, Process, build, build_cli, empty_dir, target};
+use crate::shell::{CommandExt, Process, build, build_cli, empty_dir, take_turn, target};
 
 pub(super) struct Sandbox {
     pub(super) dir: PathBuf,
     path: OsString,
     started: Cell<u32>,
+    _turn: fs::File,
 }
 
 impl Sandbox {
     /// The directory, with every program's output, stays until the check is run again.
     pub(super) fn new(name: &str) -> Result<Self> {
-        let dir = empty_dir(target().join("interop").join(name))?;
+        let dir = target().join("interop").join(name);
+        let _turn = take_turn(&dir)?;
+        let dir = empty_dir(dir)?;
         fs::create_dir(dir.join("home"))?;
-        Ok(Self { dir, path: env::var_os("PATH").unwrap_or_default(), started: Cell::new(0) })
+        Ok(Self {
+            dir,
+            path: env::var_os("PATH").unwrap_or_default(),
+            started: Cell::new(0),
+            _turn,
+        })
     }
 
     pub(super) fn with_node(self) -> Result<Self> {
