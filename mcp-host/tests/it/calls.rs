@@ -122,17 +122,19 @@ async fn resources_prompts_and_completion_work_in_both_eras() {
 #[tokio::test]
 async fn progress_is_reported_and_restarts_the_clock_up_to_the_overall_limit() {
     each(ALL, async |kind| {
-        let rig = Rig::with_entry(kind.plain(), json!({"timeout": "1500ms", "max_timeout": "3s"}));
+        let [roomy, rig] = ["1m", "1800ms"].map(|max| {
+            Rig::with_entry(kind.plain(), json!({"timeout": "1500ms", "max_timeout": max}))
+        });
         let heard = Heard::<Progress>::new();
         let steady =
-            rig.call("progress", json!({"steps": 17, "ms": 100})).on_progress(heard.sink());
+            roomy.call("progress", json!({"steps": 17, "ms": 100})).on_progress(heard.sink());
         let (steady, endless) =
             tokio::join!(steady, rig.call("progress", json!({"steps": 9999, "ms": 100})));
         steady.unwrap();
         let steps: Vec<_> = heard.all().iter().map(|step| (step.done(), step.total())).collect();
         assert_eq!(steps, (1..=17).map(|n| (f64::from(n), Some(17.0))).collect::<Vec<_>>());
         assert!(fails(endless, ErrorKind::Timeout, &["`max_timeout`", "unknown"]).may_have_run());
-        assert_eq!(rig.record().calls("progress").len(), 2);
+        assert_eq!(rig.record().calls("progress").len(), 1);
     })
     .await;
 }
@@ -142,6 +144,7 @@ async fn an_abandoned_call_is_cancelled_and_its_late_reply_harms_nothing() {
     each(pairs(&ALL, &["timed out", "dropped"]), async |(kind, how)| {
         let rig = Rig::new(kind.serve(Script::ignore_cancellation));
         let (user, arguments) = (rig.as_user("u"), json!({"ms": 700, "text": "late"}));
+        user.tool("sleep").await.unwrap();
         if how == "dropped" {
             let running = rig.peer.wait_for(|record| !record.runs("sleep").is_empty());
             tokio::select! { _ = user.call("sleep", arguments) => panic!("it ended"), _ = running => {} }
@@ -175,9 +178,9 @@ async fn a_request_hears_its_log_messages_from_its_level_up() {
 }
 
 #[tokio::test]
-async fn the_hosts_log_level_is_told_to_servers_and_their_messages_are_logged() {
+async fn the_hosts_log_level_is_told_to_legacy_servers_and_their_messages_are_logged() {
     let log = Log::start();
-    each(ALL, async |kind| {
+    each(LEGACY, async |kind| {
         let rig = Rig::with_host(kind.plain(), |host| host.server_log_level(LogLevel::Notice));
         for level in ["info", "alert"] {
             rig.call("log", json!({"level": level, "message": format!("{level}-{kind:?}")}))
@@ -257,4 +260,14 @@ async fn a_requests_time_out_also_bounds_the_listing_before_it() {
     let rig = Rig::new(LegacyHttp.with_rule(Rule::on("tools/list").then(Action::Hang)));
     let call = soon(rig.echo().timeout(Duration::from_millis(100))).await;
     assert!(!fails(call, ErrorKind::Timeout, &["tools/list"]).may_have_run());
+}
+
+#[tokio::test]
+async fn arguments_can_be_made_from_the_tools_definition() {
+    let rig = Rig::new(ModernHttp.plain());
+    let schema = rig.server.call_with("mirror", |tool| Ok(tool.input_schema()));
+    assert_eq!(echoed(schema).await["arguments"]["properties"]["region"]["type"], "string");
+    let refused = rig.server.call_with("echo", |_| Err("no such parameter".into()));
+    fails(refused.await, ErrorKind::Usage, &["no such parameter"]);
+    assert_eq!((rig.count("tools/list"), rig.count("tools/call")), (1, 1));
 }

@@ -59,6 +59,8 @@ async fn a_watcher_does_not_hear_of_another_callers_changes() {
         ["a", "b"].map(|user| rig.caller(json!({"X-User-Id": user})).watch());
     rig.as_user("a").call("change_tools", json!({"add": "new"})).await.unwrap();
     hears(&mut own, Change::Tools).await;
+    rig.as_user("a").announce(Change::Prompts);
+    hears(&mut own, Change::Prompts).await;
     assert_eq!(other.changed().now_or_never(), None);
 }
 

@@ -81,7 +81,8 @@ fn owner_of(request: &Received, server: usize) -> String {
     if request.tool().is_some() {
         assert_eq!(request.arguments()["owner"], owner);
         assert!(
-            owner == nobody || words("x-request-id")[1] == request.arguments()["call"].to_string()
+            owner == nobody
+                || words("x-request-id")[1].parse().ok() == request.arguments()["call"].as_u64()
         );
     }
     owner.to_owned()

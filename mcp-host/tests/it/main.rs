@@ -7,6 +7,7 @@ mod calls;
 mod catalogue;
 mod changes;
 mod connector;
+mod examples;
 mod isolation;
 mod lifecycle;
 mod limits;

@@ -110,8 +110,8 @@ async fn whatever_an_older_server_makes_of_the_probe_leads_to_initialize() {
 
 #[tokio::test]
 async fn a_silent_child_is_sent_initialize_and_a_late_answer_still_counts() {
-    let slow_start = Rule::start().then(Action::Delay(2500));
-    let slow_probe = Rule::on(PROBE).then(Action::Delay(2500));
+    let slow_start = Rule::start().then(Action::Delay(2800));
+    let slow_probe = Rule::on(PROBE).then(Action::Delay(2800));
     let cases = [
         (Script::legacy().rule(Rule::on(PROBE).then(Action::Hang)), "2025-11-25"),
         (Script::legacy().rule(slow_start.clone()), "2025-11-25"),

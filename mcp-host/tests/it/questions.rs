@@ -12,7 +12,7 @@ use crate::support::*;
 
 /// Who a question is for, as `agent/server/user`.
 fn addressee(question: &Question) -> String {
-    let user = question.caller().and_then(|caller| caller.header("x-user-id"));
+    let user = question.caller().and_then(|caller| caller.headers().get("x-user-id"));
     let user = user.map_or("nobody", |user| user.to_str().unwrap());
     format!("{}/{}/{user}", question.agent_id().unwrap(), question.server_id())
 }
@@ -166,6 +166,7 @@ async fn only_the_overall_limit_runs_while_a_person_thinks() {
             |host| host.handlers(Handlers::new().form(think)),
             bot(),
         );
+        rig.tool_names().await;
         let outcome = rig.call("elicit", json!({})).timeout(Duration::from_secs(1)).await;
         match answers {
             true => drop(outcome.unwrap()),
@@ -238,5 +239,26 @@ async fn each_round_hands_back_only_the_latest_state() {
             assert_eq!(rounds, json!([[null, false], ["\"1\"", false], [null, true]]));
         },
     )
+    .await;
+}
+
+#[tokio::test]
+async fn callers_count_as_one_only_with_the_same_conversation_and_headers() {
+    let cases = [(1, "a", "accept"), (2, "a", "decline"), (1, "b", "decline")];
+    each(cases, async |(conversation, user, action)| {
+        let rig = handled(LegacyStdio.plain(), form());
+        let caller = |conversation, user, request| {
+            rig.caller(json!({"X-User-Id": user, "X-Request-Id": request}))
+                .in_conversation(conversation)
+        };
+        let _sleep = tokio::spawn(
+            caller(1, "a", "1").call("s__sleep", json!({"ms": 600_000})).into_future(),
+        );
+        rig.peer.wait_for(|record| !record.runs("sleep").is_empty()).await;
+        assert_eq!(
+            echoed(caller(conversation, user, "2").call("s__elicit", ())).await["action"],
+            action
+        );
+    })
     .await;
 }

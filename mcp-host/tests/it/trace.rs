@@ -2,7 +2,7 @@
 
 use std::sync::mpsc;
 
-use mcp_host::{Trace, TraceEvent, WireRecord};
+use mcp_host::{Agent, Trace, TraceEvent, WireRecord};
 use mcp_host_testkit::{Action, Rule, TestServer};
 use serde_json::{Value, json};
 
@@ -96,6 +96,7 @@ async fn the_order_holds_however_a_call_fails() {
     let endings = ["tool error", "rpc error", "crash", "time-out", "dropped", "shutdown"];
     each(pairs(&ALL, &endings), async |(kind, ending)| {
         let trace = traced(kind.plain(), json!({}), async |rig| {
+            rig.tool_names().await;
             let sleep = rig.call("sleep", json!({"ms": 600_000}));
             let running = rig.peer.wait_for(|record| !record.runs("sleep").is_empty());
             match ending {
@@ -195,30 +196,39 @@ async fn the_audit_names_what_was_added_overridden_and_dropped() {
 
 #[tokio::test]
 async fn a_stuck_sink_holds_up_no_call_and_what_it_misses_is_counted() {
-    let (release, released) = mpsc::channel::<()>();
-    let (wire, events) = (Heard::<String>::new(), Heard::<TraceEvent>::new());
-    let (release_trace, trace_released) = mpsc::channel::<()>();
-    let (note, keep) = (wire.sink(), events.sink());
-    let rig = Rig::with_host(ModernStdio.plain(), |host| {
-        host.trace(move |event| {
-            let _ = trace_released.recv();
-            keep(event);
-        })
-        .wire(move |record: WireRecord| {
-            let _ = released.recv();
-            note(record.raw().get().chars().take(200).collect());
-        })
-    });
-    // The queue holds 32 MiB, which the first eight results fill.
-    for _ in 0..8 {
-        soon(rig.call("large", json!({"bytes": 4 << 20}))).await.unwrap();
-    }
-    for _ in 0..3 {
+    let ((release, released), heard) = (mpsc::channel::<()>(), Heard::<TraceEvent>::new());
+    let keep = heard.sink();
+    let stuck = move |event| {
+        let _ = released.recv();
+        keep(event);
+    };
+    // Every event holds the agent's id, so a long one soon fills the sink's queue.
+    let agent = Agent::new(&"a".repeat(1 << 20)).unwrap();
+    let rig = Rig::build(ModernStdio.plain(), json!({}), |host| host.trace(stuck), agent);
+    for _ in 0..18 {
         soon(rig.echo()).await.unwrap();
     }
-    drop((release, release_trace));
-    rig.finish().await;
-    let last: Value = serde_json::from_str(&wire.all().pop().unwrap()).unwrap();
-    assert_eq!(json!([last["type"], last["count"]]), json!(["dropped", 6]));
-    assert_eq!(events.all().iter().filter(|event| event.kind() == "mcp_tool_result").count(), 11);
+    drop(release);
+    until(|| heard.all().last().is_some_and(|event| event.kind() == "mcp_events_dropped")).await;
+    let events = heard.all();
+    let missed = parsed(events.last().unwrap().raw())["count"].as_u64().unwrap();
+    // Initialized and discovered, and then a call and a result each time.
+    assert_eq!(events.len() as u64 - 1 + missed, 2 + 2 * 18);
+}
+
+#[tokio::test]
+async fn the_wire_log_has_every_message_and_what_a_child_writes_beside_them() {
+    let noise =
+        Rule::start().then(Action::Stderr("warning".into())).then(Action::Text("banner\n".into()));
+    let heard = Heard::<WireRecord>::new();
+    let rig = Rig::with_host(LegacyStdio.with_rule(noise), |host| host.wire(heard.sink()));
+    rig.echo().await.unwrap();
+    let record = rig.finish().await;
+    let lines: Vec<_> = heard.all().iter().map(|line| parsed(line.raw())).collect();
+    let of = |kind, key| {
+        Vec::from_iter(lines.iter().filter(|line| line["type"] == kind).map(|line| &line[key]))
+    };
+    assert_eq!(of("sent", "message"), Vec::from_iter(record.received().iter().map(|r| &r.message)));
+    assert_eq!(of("received", "message").len(), 4);
+    assert_eq!([of("stderr", "text"), of("stray", "text")], [["warning"], ["banner"]]);
 }

@@ -1,0 +1,72 @@
+//! The crate's examples, run as a user would.
+
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+use tokio::process::{Child, Command};
+
+use crate::support::Kind::*;
+use crate::support::*;
+
+/// Starts an example on a config file, which lasts as long as it is kept.
+fn start(name: &str, servers: Value) -> (Child, NamedTempFile) {
+    let config = NamedTempFile::with_suffix(".json").unwrap();
+    std::fs::write(&config, json!({"mcpServers": servers}).to_string()).unwrap();
+    let test = std::env::current_exe().unwrap();
+    let example = test.ancestors().nth(2).unwrap().join("examples").join(name);
+    let mut command = Command::new(example);
+    command.arg(config.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    (command.spawn().expect("`cargo test` builds the examples, but not with `--test`"), config)
+}
+
+async fn output(mut child: Child, input: &str) -> String {
+    child.stdin.take().unwrap().write_all(input.as_bytes()).await.unwrap();
+    let output = soon(child.wait_with_output()).await.unwrap();
+    assert!(output.status.success());
+    String::from_utf8(output.stdout).unwrap()
+}
+
+#[tokio::test]
+async fn the_tool_loop_offers_tools_and_runs_what_the_model_asks_for() {
+    let peer = ModernStdio.serve(|script| script.only_tools(["add"]));
+    let (child, _config) = start("tool_loop", json!({"s": peer.entry()}));
+    let turns = ["s__add", "s__ad"].map(|name| json!({"name": name, "input": {"a": 1, "b": 2}}));
+    let output = output(child, &format!("{}\n{}\nIt is 3.\n", turns[0], turns[1])).await;
+    let lines: Vec<Value> = output.lines().map(|line| line.parse().unwrap()).collect();
+    assert_eq!(lines[0]["tools"][0]["name"], "s__add");
+    assert_eq!(lines[1], json!({"content": "3", "is_error": false}));
+    assert_eq!(lines[2]["is_error"], true);
+}
+
+#[tokio::test]
+async fn the_service_calls_for_each_requests_caller() {
+    let peer = LegacyHttp.plain();
+    let (mut child, _config) = start("axum_service", json!({"s": peer.entry()}));
+    let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
+    let banner = soon(lines.next_line()).await.unwrap().unwrap();
+    for (header, expected) in [("X-User-Id", ["200 OK", "hi"]), ("Host", ["400 Bad", "010109"])] {
+        let body =
+            json!({"arguments": {"text": "hi"}, "metadata": {"_mcp_headers": {header: "u1"}}})
+                .to_string();
+        let head = "POST /tools/s__echo HTTP/1.0\r\nContent-Type: application/json";
+        let request = format!("{head}\r\nContent-Length: {}\r\n\r\n{body}", body.len());
+        let mut socket = TcpStream::connect(banner.rsplit('/').next().unwrap()).await.unwrap();
+        socket.write_all(request.as_bytes()).await.unwrap();
+        let mut response = String::new();
+        soon(socket.read_to_string(&mut response)).await.unwrap();
+        mentions(&response, &expected);
+    }
+    let record = peer.record();
+    let users: Vec<_> = record.calls("echo").iter().map(|call| call.header("x-user-id")).collect();
+    assert_eq!(users, [Some("u1")]);
+}
+
+#[tokio::test]
+async fn the_official_client_runs_on_our_config() {
+    let peer = LegacyStdio.serve(|script| script.only_tools(["a", "b"]));
+    let (child, _config) = start("rmcp_client", json!({"s": peer.entry()}));
+    assert_eq!(output(child, "").await.trim(), "s: a, b");
+}
