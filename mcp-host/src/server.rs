@@ -268,11 +268,10 @@ pub(crate) fn not_listed<'a, T: Listed>(
     name: &str,
     known: impl Iterator<Item = &'a str>,
 ) -> Error {
-    let scrubber = target.scrubber(caller.values());
-    let message = match T::IS_TOOL && !target.server.allows_tool(name) {
-        true => scrubber.excerpt(&format!("tool `{name}` is filtered out by the server's entry")),
-        false => unknown_name(T::NOUN, name, known, &scrubber),
-    };
+    let mut message = unknown_name(T::NOUN, name, known, &target.scrubber(caller.values()));
+    if T::IS_TOOL && !target.server.allows_tool(name) {
+        message.insert_str(0, "that name is filtered out by the server's entry, so there is ");
+    }
     target.error(ErrorKind::Usage, message)
 }
 
