@@ -45,6 +45,9 @@ pub(crate) fn run(
 ) -> Outcome {
     let metadata = context.metadata()?;
     let config = context.load_config(Search::User)?;
+    for (spec, file) in config.servers().iter().filter_map(|spec| Some((spec, spec.source()?))) {
+        tracing::debug!(server = spec.id(), "read from {} as {}", file.display(), spec.dialect());
+    }
     let (variables, mut inputs) = (context.variables()?, context.inputs()?);
     let asks = needs.asks && ui::can_ask();
     until_stopped(async |session| {
@@ -56,8 +59,8 @@ pub(crate) fn run(
         }
         let scope = Scope::new().variables(variables).inputs(inputs);
         let handlers = if asks { questions::handlers() } else { Handlers::new() };
-        let started =
-            context.session(config.clone(), scope, needs.login, |host| host.handlers(handlers));
+        let started = context
+            .session(config.clone(), scope, needs.login, |host| host.handlers(handlers).build());
         let host = session.insert(started).host.clone();
         work(&Client { context, config, host, metadata }).await
     })

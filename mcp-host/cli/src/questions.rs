@@ -58,7 +58,7 @@ async fn form(question: &Question) -> Option<Answer> {
                 content.insert(name, &value).ok()?;
             }
         }
-        match choose("Send? [Y/n/edit] ", "yne").await? {
+        match choose("Send? [Y/n/redo] ", "ynr").await? {
             'y' => return Some(Answer::Accept { content: Some(content.to_raw()) }),
             'n' => return Some(Answer::Decline),
             _ => {}
@@ -89,7 +89,11 @@ async fn field(name: &str, schema: Schema<'_>, is_required: bool) -> Option<Opti
 fn hint(schema: Schema<'_>, is_required: bool) -> String {
     let one = schema.items().unwrap_or(schema);
     let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    let choices = one.choices().map(|values| values.into_iter().map(plain).collect::<Vec<_>>());
+    let titled = |value| match one.title_of(value) {
+        Some(title) => format!("{}: {title}", plain(value)),
+        None => plain(value),
+    };
+    let choices = one.choices().map(|values| values.into_iter().map(titled).collect::<Vec<_>>());
     let mut parts = vec![choices.map_or_else(|| one.type_name(), |values| values.join(" | "))];
     parts.extend(schema.items().map(|_| "several, with commas".to_owned()));
     parts.extend(match schema.default() {

@@ -108,6 +108,12 @@ impl<'a> Schema<'a> {
         self.forms().into_iter().map(constant).collect()
     }
 
+    /// What people are shown for one of the choices.
+    pub(crate) fn title_of(self, choice: &Value) -> Option<&'a str> {
+        let options = self.own["oneOf"].as_array().or(self.own["anyOf"].as_array())?;
+        options.iter().find(|option| option["const"] == *choice)?["title"].as_str()
+    }
+
     fn at(self, own: &'a Value) -> Self {
         Self { own, ..self }
     }

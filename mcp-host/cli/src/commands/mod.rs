@@ -13,6 +13,7 @@ mod status;
 use clap::CommandFactory;
 use mcp_host::{Prompt, Tool};
 
+pub(crate) use self::demo::rerun_without_proxy;
 use crate::args::{Cli, Command};
 use crate::context::Context;
 use crate::failure::{Exit, Outcome, Problem};
@@ -53,7 +54,10 @@ fn man() -> Outcome {
     clap_mangen::Man::new(Cli::command().disable_help_subcommand(true))
         .render(&mut page)
         .map_err(Problem::usage)?;
-    let mut page = String::from_utf8_lossy(&page).replace(r"mcp\-host\-", "").replace("(1)", "");
+    let mut page = String::from_utf8_lossy(&page)
+        .replace(r"mcp\-host\-", "")
+        .replace("(1)", "")
+        .replace(".SH EXTRA", ".SH NOTES");
     for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
         if command.get_arguments().next().is_none() {
             continue;

@@ -1,10 +1,12 @@
 //! `call`, `read` and `prompt`: one request to one server.
 
 use std::io::IsTerminal;
+use std::time::Instant;
 
 use console::style;
 use mcp_host::config::Diagnostic;
-use mcp_host::{ErrorKind, Request, Server, Tool};
+use mcp_host::{ErrorKind, Request, Server, ServerState, Tool};
+use tracing::Level;
 
 use crate::args::{CallArgs, PromptArgs, ReadArgs};
 use crate::arguments::Untyped;
@@ -21,11 +23,9 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
     client::run(context, Needs::server(&args.server), async |client| {
         let server = client.server(&*client.agent()?, &args.server)?;
         let typed = |tool: &Tool| arguments.typed(&Parameters::of_schema(&tool.input_schema()));
-        let tool = client.caller()?.server(server.id())?.tool(&args.tool).await;
-        let tool = tool.map_err(|error| explained(error, &server))?;
-        let request = server.call(&args.tool, typed(&tool).map_err(Problem::usage)?);
+        let request = server.call_with(&args.tool, typed);
         let request = client.metadata.iter().fold(request, Request::for_caller);
-        let result = send(&server, request, format!("Calling {}", args.tool)).await?;
+        let result = send(context, &server, request, format!("Calling {}", args.tool)).await?;
         let output = if context.options.json {
             renderer.save_all(|| result.content());
             ui::json(&result)
@@ -47,7 +47,7 @@ pub(super) fn read(context: &Context, args: &ReadArgs) -> Outcome {
     let mut renderer = Renderer::new(&args.saving, name.split(['.', '?']).next().unwrap_or(name))?;
     client::run(context, Needs::server(&args.server), async |client| {
         let server = client.server(&client.caller()?, &args.server)?;
-        let result = send(&server, server.read(&args.uri), "Reading".to_owned()).await?;
+        let result = send(context, &server, server.read(&args.uri), "Reading".to_owned()).await?;
         let is_copy = args.saving.out.is_none() && !std::io::stdout().is_terminal();
         let output = match &result.contents()[..] {
             _ if context.options.json => {
@@ -70,7 +70,7 @@ pub(super) fn prompt(context: &Context, args: &PromptArgs) -> Outcome {
         let prompt = server.prompt(&args.name).await.map_err(|error| explained(error, &server))?;
         let arguments = arguments.typed(&Parameters::of_prompt(&prompt)).map_err(Problem::usage)?;
         let request = server.get_prompt(&args.name, arguments);
-        let result = send(&server, request, format!("Getting {}", args.name)).await?;
+        let result = send(context, &server, request, format!("Getting {}", args.name)).await?;
         let output = if context.options.json {
             renderer.save_all(|| result.messages().into_iter().map(|(_, it)| it).collect());
             ui::json(&result)
@@ -87,12 +87,24 @@ pub(super) fn prompt(context: &Context, args: &PromptArgs) -> Outcome {
 }
 
 async fn send<T: 'static>(
+    context: &Context,
     server: &Server,
     request: Request<T>,
     doing: String,
 ) -> Result<T, Problem> {
-    let _progress = Progress::start(&doing);
-    request.on_progress(Progress::report).await.map_err(|error| explained(error, server))
+    let (_progress, start) = (Progress::start(&doing), Instant::now());
+    let outcome = context.logged(request).on_progress(Progress::report).await;
+    if tracing::enabled!(Level::INFO)
+        && let ServerState::Connected(info) = server.state()
+    {
+        let (transport, revision) = (info.transport(), info.protocol_version());
+        let millis = start.elapsed().as_millis();
+        tracing::info!(
+            server = server.id(),
+            "{transport}, revision {revision}, {millis} ms in all"
+        );
+    }
+    outcome.map_err(|error| explained(error, server))
 }
 
 /// Adds what to do about an entry that is skipped or invalid.

@@ -2,7 +2,7 @@
 
 use mcp_host::config::Scope;
 use mcp_host::oauth::OAuth;
-use mcp_host::{Config, Host, HostBuilder, LogLevel};
+use mcp_host::{Config, Host, HostBuilder, LogLevel, Request};
 use tracing::Level;
 
 use super::Context;
@@ -16,23 +16,34 @@ pub(crate) struct Session {
 }
 
 impl Context {
-    /// A host with the time-out, the sinks and the user's token store. `adjust` adds the rest.
+    /// From which level up servers are asked for their log messages.
+    fn server_log_level(&self) -> Option<LogLevel> {
+        match self.options.verbose {
+            0 => None,
+            1 => Some(LogLevel::Info),
+            _ => Some(LogLevel::Debug),
+        }
+    }
+
+    /// A modern server logs only during a request that asks it to. The host passes on what it says.
+    pub(crate) fn logged<T>(&self, request: Request<T>) -> Request<T> {
+        self.server_log_level().into_iter().fold(request, |it, level| it.on_log(level, drop))
+    }
+
+    /// A host with the time-out, the sinks and the user's token store. `build` adds the rest.
     pub(crate) fn session(
         &self,
         config: Config,
         scope: Scope,
         login: Login,
-        adjust: impl FnOnce(HostBuilder) -> HostBuilder,
+        build: impl FnOnce(HostBuilder) -> Host,
     ) -> Session {
         let oauth = login.authorizer();
         let builder = Host::builder(config).scope(scope).authorizer(oauth.clone());
-        let mut builder = self.options.timeout.into_iter().fold(builder, HostBuilder::timeout);
-        match self.options.verbose {
-            0 => {}
-            1 => builder = builder.server_log_level(LogLevel::Info),
-            _ => builder = builder.server_log_level(LogLevel::Debug),
-        }
-        Session { host: adjust(self.recorder.attach(builder)).build(), oauth }
+        let builder = self.options.timeout.into_iter().fold(builder, HostBuilder::timeout);
+        let builder =
+            self.server_log_level().into_iter().fold(builder, HostBuilder::server_log_level);
+        Session { host: build(self.recorder.attach(builder)), oauth }
     }
 }
 

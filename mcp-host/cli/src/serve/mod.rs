@@ -87,13 +87,11 @@ async fn start(args: &ServeArgs, context: &Context) -> Outcome {
         Login::Never
     };
     let mut gateway = None;
-    let mut session = context.session(setup.config.clone(), scope, login, |host| {
-        gateway = Some(args.gateway(host));
-        mcp_host::Host::builder(std::iter::empty().collect())
+    let session = context.session(setup.config.clone(), scope, login, |host| {
+        gateway.insert(args.gateway(host)).host().clone()
     });
     let service =
         Service { args, context, gateway: gateway.expect("the host was built"), variables };
-    session.host = service.gateway.host().clone();
     let outcome = service.run(setup, triggers, &mut signals).await;
     tokio::select! {
         outcome = session.close(outcome) => outcome,

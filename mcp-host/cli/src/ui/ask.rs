@@ -29,11 +29,19 @@ pub(crate) async fn read_line() -> Option<String> {
 
 pub(crate) async fn ask(question: &str) -> Option<String> {
     write_stderr(question);
-    let answer = read_line().await;
-    if answer.is_none() {
+    let open = OpenLine;
+    let answer = read_line().await?;
+    std::mem::forget(open);
+    Some(answer)
+}
+
+/// Ends the line of a question that gets no answer.
+struct OpenLine;
+
+impl Drop for OpenLine {
+    fn drop(&mut self) {
         write_stderr("\n");
     }
-    answer
 }
 
 /// Asks without showing what is typed.

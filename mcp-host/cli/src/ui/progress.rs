@@ -1,5 +1,6 @@
 //! A spinner on stderr, which becomes a bar once the amount of work is known.
 
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
@@ -14,6 +15,7 @@ const BAR: &str = "{spinner:.cyan} {bar:28.cyan/dim} {percent:>3}% {wide_msg}";
 const PATIENCE: Duration = Duration::from_millis(150);
 
 static SHOWN: Mutex<Option<ProgressBar>> = Mutex::new(None);
+static IS_PAUSED: AtomicBool = AtomicBool::new(false);
 
 /// Shows that work goes on until it is dropped: on a terminal only, and not with `-q`.
 pub(crate) struct Progress(Option<tokio::task::JoinHandle<()>>);
@@ -27,9 +29,8 @@ impl Progress {
         *SHOWN.lock() = Some(bar.with_style(style(SPINNER)).with_message(inline(message)));
         Self(Some(tokio::spawn(async {
             tokio::time::sleep(PATIENCE).await;
-            with_bar(|bar| bar.set_draw_target(ProgressDrawTarget::stderr()));
             loop {
-                with_bar(ProgressBar::tick);
+                with_bar(draw);
                 tokio::time::sleep(Duration::from_millis(80)).await;
             }
         })))
@@ -50,9 +51,13 @@ impl Progress {
 
     /// Takes the display away while a person is being asked, until the result is dropped.
     pub(crate) fn pause() -> Paused {
-        let bar = SHOWN.lock().take();
-        bar.iter().for_each(ProgressBar::finish_and_clear);
-        Paused(bar)
+        IS_PAUSED.store(true, Ordering::Relaxed);
+        with_bar(|bar| {
+            bar.finish_and_clear();
+            bar.set_draw_target(ProgressDrawTarget::hidden());
+            bar.reset();
+        });
+        Paused
     }
 }
 
@@ -65,17 +70,19 @@ impl Drop for Progress {
     }
 }
 
-pub(crate) struct Paused(Option<ProgressBar>);
+pub(crate) struct Paused;
 
 impl Drop for Paused {
     fn drop(&mut self) {
-        if let Some(bar) = self.0.take() {
-            bar.set_draw_target(ProgressDrawTarget::hidden());
-            bar.reset();
-            bar.set_draw_target(ProgressDrawTarget::stderr());
-            *SHOWN.lock() = Some(bar);
-        }
+        IS_PAUSED.store(false, Ordering::Relaxed);
     }
+}
+
+fn draw(bar: &ProgressBar) {
+    if bar.is_hidden() && !IS_PAUSED.load(Ordering::Relaxed) {
+        bar.set_draw_target(ProgressDrawTarget::stderr());
+    }
+    bar.tick();
 }
 
 fn with_bar(change: impl FnOnce(&ProgressBar)) {

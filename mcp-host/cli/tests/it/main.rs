@@ -1,5 +1,19 @@
 //! Tests of the real binary.
-#![allow(dead_code)] // Until every test is in.
 
+mod arguments;
+mod batch;
+mod call;
+mod callers;
+mod check;
+mod demo;
+mod discovery;
+#[cfg(unix)]
+mod docs;
+#[cfg(unix)]
+mod ending;
+mod listing;
+mod login;
+mod records;
 mod serve;
 mod support;
+mod usage;

@@ -46,6 +46,17 @@ impl Sandbox {
         fs::write(path, contents).unwrap();
     }
 
+    /// Another process writes it, since a file that any thread has open for writing can't be run.
+    #[cfg(unix)]
+    pub(crate) fn write_script(&self, name: &str, body: &str) -> PathBuf {
+        let write = r#"printf '#!/bin/sh\n%s\n' "$1" > "$0" && chmod +x "$0""#;
+        let mut shell = Command::new("sh");
+        assert!(
+            shell.args(["-c", write]).arg(self.path(name)).arg(body).status().unwrap().success()
+        );
+        self.path(name)
+    }
+
     pub(crate) fn read(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }

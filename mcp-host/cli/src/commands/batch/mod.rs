@@ -99,7 +99,7 @@ fn request(
     let choice = line.agent.unwrap_or_else(|| AgentChoice::of_options(&client.context.options));
     let metadata = line.metadata.as_ref().or(client.metadata.as_ref()).filter(|it| !it.is_null());
     let server = agents.get(&choice, metadata.is_some())?.server(&line.server)?;
-    let request = server.call(&line.tool, line.arguments);
+    let request = client.context.logged(server.call(&line.tool, line.arguments));
     Ok((metadata.into_iter().fold(request, Request::for_caller), choice))
 }
 

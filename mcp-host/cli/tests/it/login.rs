@@ -1,0 +1,136 @@
+use std::collections::HashMap;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+
+use axum::Router;
+use axum::http::{StatusCode, Uri};
+use mcp_host_testkit::{Action, Rule, Script, TestServer};
+use serde_json::json;
+use url::Url;
+
+use crate::support::{Running, Sandbox};
+
+const TOKEN: &str = "MARKED-access-token";
+const CODE: &str = "MARKED-code";
+
+/// A server that wants a token, and an authorization server that gives one for `CODE`.
+fn protected() -> (TestServer, Sandbox) {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let issuer = format!("http://{}", listener.local_addr().unwrap());
+    let challenge = format!(r#"Bearer resource_metadata="{issuer}/resource""#);
+    let refusal = Action::http(401, &[("www-authenticate", &challenge)], "");
+    let rule = Rule::any().unless_header("authorization", &format!("Bearer {TOKEN}"));
+    let server = Script::modern().rule(rule.then(refusal)).http();
+    let resource = server.url();
+    let answer = move |uri: Uri, body: String| async move {
+        let document = match uri.path() {
+            "/resource" => json!({"resource": resource, "authorization_servers": [issuer]}),
+            "/.well-known/oauth-authorization-server" => json!({
+                "issuer": issuer,
+                "authorization_endpoint": format!("{issuer}/authorize"),
+                "token_endpoint": format!("{issuer}/token"),
+                "registration_endpoint": format!("{issuer}/register"),
+                "code_challenge_methods_supported": ["S256"],
+            }),
+            "/register" => json!({"client_id": "client"}),
+            "/token" if body.contains(CODE) => {
+                json!({"access_token": TOKEN, "token_type": "Bearer"})
+            }
+            _ => return Err(StatusCode::NOT_FOUND),
+        };
+        Ok(([("content-type", "application/json")], document.to_string()))
+    };
+    listener.set_nonblocking(true).unwrap();
+    std::thread::spawn(|| {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+        runtime.block_on(async {
+            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
+            axum::serve(listener, Router::new().fallback(answer)).await.unwrap();
+        });
+    });
+    let sandbox = Sandbox::with_servers([("my crm", server.entry())]);
+    (server, sandbox)
+}
+
+/// Where the authorization server would send a browser that opened `address`.
+fn callback(address: &str) -> Url {
+    let query: HashMap<_, _> = Url::parse(address).unwrap().query_pairs().into_owned().collect();
+    Url::parse_with_params(&query["redirect_uri"], [("code", CODE), ("state", &query["state"])])
+        .unwrap()
+}
+
+fn visit(url: &Url) {
+    let authority = url.authority();
+    let mut stream = TcpStream::connect(authority).unwrap();
+    let target = &url[url::Position::BeforePath..];
+    write!(stream, "GET {target} HTTP/1.1\r\nHost: {authority}\r\nConnection: close\r\n\r\n")
+        .unwrap();
+    _ = stream.read_to_end(&mut Vec::new());
+}
+
+#[test]
+fn the_command_that_an_error_names_logs_that_agent_in_until_it_logs_out() {
+    let (server, sandbox) = protected();
+    let call = "-c mcp.json --agent-id billing call 'my crm' echo";
+    let error = &sandbox.run(&format!("{call} --json")).exits(3).json()["error"];
+    assert_eq!(error["kind"], "auth");
+    let command = error["message"]
+        .as_str()
+        .unwrap()
+        .split("`mcp-host ")
+        .nth(1)
+        .unwrap()
+        .trim_end_matches('`');
+    assert_eq!(command, "login 'my crm' -c mcp.json --agent-id billing");
+
+    let mut login = sandbox.start(&format!("{command} --no-browser -vv --wire w.jsonl"));
+    let address = login.stderr_line("/authorize?");
+    login.send("a slip\n");
+    login.stderr_line("try again");
+    login.send(format!("{}\r\n", callback(&address)));
+    let login = login.wait().exits(0).prints("Logged in to `my crm`");
+    assert!(!(login.stderr + &sandbox.read("w.jsonl")).contains("MARKED"));
+
+    assert!(!sandbox.run(&format!("{call} -vv")).exits(0).stderr.contains("MARKED"));
+    assert_eq!(server.record().runs("echo").len(), 1);
+    sandbox.run("-c mcp.json --agent-id support status").exits(3).prints("--agent-id support`");
+    let line = r#"{"server": "my crm", "tool": "echo", "agent": {"id": "other"}}"#;
+    sandbox.run_with_input("-c mcp.json batch", line).exits(3).prints("--agent-id other`");
+
+    let logout = command.replacen("login", "logout", 1);
+    assert_eq!(sandbox.run(&format!("{logout} --json")).exits(0).json()["had_tokens"], true);
+    sandbox.run(&logout).exits(0).prints("no login");
+    sandbox.run(call).exits(3).says("mcp-host login");
+}
+
+#[test]
+fn a_login_to_a_url_ends_when_the_browser_arrives_though_stdin_is_open() {
+    let (server, sandbox) = protected();
+    sandbox.run(&format!("call {} echo", server.url())).exits(3).says("`mcp-host login URL`");
+    let login = sandbox.start(&format!("login {} --no-browser --json", server.url()));
+    visit(&callback(&login.stderr_line("/authorize?")));
+    assert_eq!(login.wait().exits(0).json(), json!({"server": "url", "logged_in": true}));
+    sandbox.run(&format!("call {} echo", server.url())).exits(0);
+}
+
+#[cfg(unix)]
+#[test]
+fn login_opens_the_address_in_the_users_browser() {
+    let (_server, sandbox) = protected();
+    sandbox.write("opened", "");
+    let browser = sandbox.write_script("browser", "echo \"$1\" > opened");
+    let login =
+        Running::start(sandbox.command("-c mcp.json login 'my crm'").env("BROWSER", browser));
+    let address = login.stderr_line("/authorize?");
+    crate::support::eventually("the browser is opened", || {
+        sandbox.read("opened").trim() == address
+    });
+    visit(&callback(&address));
+    login.wait().exits(0);
+}
+
+#[test]
+fn a_child_has_no_login() {
+    let sandbox = Sandbox::with_servers([("files", json!({"command": "sh"}))]);
+    sandbox.run("-c mcp.json login files --no-browser").exits(2).says("not an HTTP server");
+}

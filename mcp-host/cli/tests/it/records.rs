@@ -1,0 +1,164 @@
+use mcp_host_testkit::{Action, Rule, Script};
+use serde_json::{Value, json};
+
+use crate::support::{Running, Sandbox, eventually, parse};
+
+fn types(events: &Value) -> Vec<&str> {
+    events.as_array().unwrap().iter().map(|event| event["type"].as_str().unwrap()).collect()
+}
+
+#[test]
+fn the_trace_is_written_whether_the_call_succeeds_or_fails() {
+    let server = Script::modern().stdio();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    for (tool, exit) in [("echo", 0), ("crash", 3)] {
+        sandbox.run(&format!("-c mcp.json call s {tool} --trace t.json")).exits(exit);
+        let trace = parse(&sandbox.read("t.json"));
+        assert_eq!(trace["mcp_servers"][0]["id"], "s");
+        assert_eq!(trace["mcp_tool_calls"][0]["name"], format!("mcp/s/{tool}"));
+        let order = [
+            "mcp_connection_initialized",
+            "mcp_tools_discovered",
+            "mcp_tool_result",
+            "mcp_connection_closed",
+        ];
+        assert_eq!(types(&trace["mcp_events"]), order);
+    }
+    sandbox.run("-c absent.json call s echo --trace t.json").exits(2);
+    assert_eq!(
+        parse(&sandbox.read("t.json")),
+        json!({"mcp_servers": [], "mcp_tool_calls": [], "mcp_events": []})
+    );
+}
+
+#[test]
+fn a_call_that_was_never_sent_is_traced_once_under_its_name() {
+    let server = Script::modern().http();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    for (tool, flags) in [("unlisted", "a=1"), ("echo", "text=a -H 'Host: h'")] {
+        sandbox.run(&format!("-c mcp.json call s {tool} {flags} --trace t.json")).exits(2);
+        let trace = parse(&sandbox.read("t.json"));
+        let events = trace["mcp_events"].as_array().unwrap().iter();
+        let refused: Vec<_> =
+            events.filter(|it| it["type"] == "mcp_call_refused").map(|it| &it["name"]).collect();
+        assert_eq!(refused, [&json!(format!("mcp/s/{tool}"))]);
+        assert_eq!(trace["mcp_tool_calls"], json!([]));
+    }
+}
+
+#[test]
+fn a_jsonl_trace_gets_each_event_as_it_happens() {
+    let server = Script::modern().rule(Rule::tool("echo").then(Action::Hang)).http();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    sandbox.write("t.jsonl", "stale\n");
+    let _call = sandbox.start("-c mcp.json call s echo --trace t.jsonl");
+    eventually("the call is traced", || sandbox.read("t.jsonl").contains("mcp_tool_call"));
+    let events: Value = sandbox.read("t.jsonl").lines().map(parse).collect();
+    assert_eq!(
+        types(&events),
+        ["mcp_connection_initialized", "mcp_tools_discovered", "mcp_tool_call"]
+    );
+}
+
+#[test]
+fn a_record_that_cannot_be_written_stops_the_run_before_it_starts() {
+    let server = Script::modern().stdio();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    let config = sandbox.read("mcp.json");
+    for (flags, cause) in [
+        ("--trace absent/t.json", "can't write absent/t.json"),
+        ("--wire ./mcp.json", "is a config"),
+        ("--trace t --wire t", "a file each"),
+    ] {
+        sandbox.run(&format!("-c mcp.json call s echo {flags}")).exits(2).says(cause);
+    }
+    assert!(server.record().is_empty());
+    assert_eq!(sandbox.read("mcp.json"), config);
+}
+
+#[test]
+fn a_cleanup_failure_is_reported_beside_the_first_error() {
+    let server = Script::legacy().rule(Rule::http("DELETE").then(Action::status(500))).http();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    for quiet in ["", "-q"] {
+        let line = format!("-c mcp.json call s fail code=-32000 message=first {quiet}");
+        let call = sandbox.run(&line).exits(1).says("first").says("warning: ");
+        assert_eq!(call.stderr.matches("500").count(), 1, "{}", call.stderr);
+        let error = &sandbox.run(&format!("{line} --json")).exits(1).json()["error"];
+        assert!(error["kind"] == "rpc" && error["cleanup"][0].as_str().unwrap().contains("500"));
+    }
+    sandbox.run("-c mcp.json call s echo text=done").exits(0).prints("done").says("500");
+}
+
+#[test]
+fn no_secret_reaches_a_log_an_error_the_trace_or_the_wire_file() {
+    let secrets =
+        ["variable", "input", "env-file", "caller", "query"].map(|it| format!("MARKED-{it}"));
+    let all = secrets.join(" ");
+    let of_child = secrets[..3].join(" ");
+    let child = Script::modern().rule(Rule::start().then(Action::Stderr(of_child.clone())));
+    let child =
+        child.rule(Rule::tool("echo").then(Action::Stderr(of_child)).then(Action::Exit(1))).stdio();
+    let remote =
+        Script::legacy().rule(Rule::tool("echo").then(Action::http(500, &[], &all))).http();
+    let values = json!({"A": "${A}", "B": "${input:b}", "C": "${C}"});
+    let url = format!("{}?key={}", remote.url(), secrets[4]);
+    let sandbox = Sandbox::with_servers([
+        ("child", child.entry_with(json!({"env": values}))),
+        ("remote", json!({"url": url, "headers": values})),
+    ]);
+    sandbox.write("a.env", "C=MARKED-env-file");
+    let options = "-c mcp.json --env-file a.env --input b=MARKED-input --passthrough \
+                   -H 'X-User-Id: MARKED-caller' --trace t.json --wire w.jsonl";
+    let mut seen = String::new();
+    for command in [
+        "call child echo",
+        "call remote echo --json",
+        "status",
+        "check",
+        "explain remote",
+        "call remote add -H MARKED-slip",
+    ] {
+        for (flag, level) in [("-vv", ""), ("", "trace,hyper=trace,reqwest=trace,hyper_util=trace")]
+        {
+            let mut command = sandbox.command(&format!("{options} {command} {flag}"));
+            let run = Running::start(command.env("A", &secrets[0]).env("RUST_LOG", level)).finish();
+            seen.extend([run.stdout, run.stderr, sandbox.read("t.json"), sandbox.read("w.jsonl")]);
+        }
+    }
+    let leaks: Vec<_> =
+        seen.lines().filter(|it| it.contains("MARKED") || it.contains("127.0.0.1")).collect();
+    assert_eq!(leaks, [""; 0]);
+    for evidence in ["debug: ", r#""type":"stderr""#, r#""type":"sent""#, "mcp_tool_result"] {
+        assert!(seen.contains(evidence), "{evidence}");
+    }
+    assert_eq!(remote.record().calls("echo")[0].header("x-user-id"), Some("MARKED-caller"));
+    assert_eq!(child.record().starts()[0].env["C"], "MARKED-env-file");
+}
+
+#[test]
+fn verbose_shows_a_servers_log_message_once_in_either_era() {
+    for server in [Script::modern().stdio(), Script::legacy().stdio(), Script::legacy().http()] {
+        let sandbox = Sandbox::with_servers([("s", server.entry())]);
+        let call = sandbox.run("-c mcp.json call s log level=error message=hello -v").exits(0);
+        assert_eq!(call.stderr.matches("info: server `s`: hello").count(), 1, "{}", call.stderr);
+    }
+}
+
+#[test]
+fn flags_and_rust_log_decide_how_much_is_said() {
+    let server = Script::modern().stdio();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    let said = |flags: &str, level: &str| {
+        let mut command = sandbox.command(&format!(
+            "-c mcp.json call s log level=error message=hello -H 'X-User-Id: u' {flags}"
+        ));
+        let stderr = Running::start(command.env("RUST_LOG", level)).finish().exits(0).stderr;
+        ["warning: ", "hello", "debug: "].map(|text| stderr.contains(text))
+    };
+    assert_eq!(said("-q", ""), [false, false, false]);
+    assert_eq!(said("", "error"), [false, false, false]);
+    assert_eq!(said("", "other=trace"), [true, false, false]);
+    assert_eq!(said("-v", ""), [true, true, false]);
+    assert_eq!(said("-vv", "error"), [true, true, true]);
+}
