@@ -3,21 +3,14 @@
 use std::time::Duration;
 
 use mcp_host::{Caller, ProtocolVersion};
-use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use super::request::supported_versions;
+use super::request::{Initialize, supported_versions};
 use super::{Dispatcher, Failure, Request, results};
 
 /// How long a handshake waits to pass on the instructions of a server that is served alone.
 const INSTRUCTIONS_TIME: Duration = Duration::from_millis(300);
-
-#[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Initialize {
-    protocol_version: String,
-}
 
 impl Dispatcher {
     pub(super) async fn discover(&self, caller: &Caller) -> String {

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures_util::future::join_all;
+use mcp_host::config::ResolvedServer;
 use mcp_host::protocol::BoxFuture;
 use mcp_host::{Caller, Change, Error, ErrorKind, RawObject, Server};
 use parking_lot::Mutex;
@@ -74,6 +75,8 @@ pub(super) struct Latecomers(Mutex<HashMap<Key, Latecomer>>);
 type Key = (CallerKey, String, Kind);
 
 struct Latecomer {
+    /// A reload may have put another server, perhaps a quick one, under the same name.
+    server: Option<ResolvedServer>,
     /// What arrived last time. Without it, a server that is always slow would never be listed.
     items: Items,
     /// `None` while a task is waiting for the server.
@@ -126,7 +129,7 @@ impl Dispatcher {
         who: &CallerKey,
     ) -> Result<Items, Error> {
         let key = (who.clone(), server.id().to_owned(), kind);
-        if let Some(items) = self.latecomers.awaited(&key) {
+        if let Some(items) = self.latecomers.awaited(&key, server) {
             return Ok(items);
         }
         let mut fetch: Fetch = Box::pin(fetch(kind, server.clone(), self.only_server.is_none()));
@@ -134,7 +137,7 @@ impl Dispatcher {
             self.latecomers.0.lock().remove(&key);
             return outcome;
         }
-        let (items, is_first) = self.latecomers.enter(&key);
+        let (items, is_first) = self.latecomers.enter(&key, server);
         if is_first {
             let (agent, list) = (who.agent.as_deref(), kind.member());
             tracing::warn!(
@@ -165,8 +168,8 @@ impl Dispatcher {
             Items::default()
         });
         let (change, has_changed) = (key.2.change(), items != served);
-        if let Some(latecomer) = self.latecomers.0.lock().get_mut(&key) {
-            *latecomer = Latecomer { items, arrived: Some(Instant::now()) };
+        if let Some(late) = self.latecomers.0.lock().get_mut(&key).filter(|late| late.is(&server)) {
+            (late.items, late.arrived) = (items, Some(Instant::now()));
         }
         if has_changed {
             server.announce(change);
@@ -174,20 +177,31 @@ impl Dispatcher {
     }
 }
 
+impl Latecomer {
+    fn is(&self, server: &Server) -> bool {
+        self.server.as_ref() == server.resolution().server()
+    }
+}
+
 impl Latecomers {
     /// What to serve in place of a list that is already being waited for.
-    fn awaited(&self, key: &Key) -> Option<Items> {
-        self.0.lock().get(key).filter(|late| late.arrived.is_none()).map(|late| late.items.clone())
+    fn awaited(&self, key: &Key, server: &Server) -> Option<Items> {
+        let all = self.0.lock();
+        let late = all.get(key).filter(|late| late.arrived.is_none() && late.is(server))?;
+        Some(late.items.clone())
     }
 
     /// Returns what to serve meanwhile, and whether it falls to this request to wait.
-    fn enter(&self, key: &Key) -> (Items, bool) {
+    fn enter(&self, key: &Key, server: &Server) -> (Items, bool) {
         let mut all = self.0.lock();
         let is_full = all.len() >= LATECOMERS;
         all.retain(|_, late| late.arrived.is_none_or(|at| !is_full && at.elapsed() < KEPT_FOR));
-        let none_yet = || Latecomer { items: Items::default(), arrived: Some(Instant::now()) };
-        let latecomer = all.entry(key.clone()).or_insert_with(none_yet);
-        (latecomer.items.clone(), latecomer.arrived.take().is_some())
+        let known = all.remove(key).filter(|late| late.is(server));
+        let is_first = known.as_ref().is_none_or(|late| late.arrived.is_some());
+        let items = known.map(|late| late.items).unwrap_or_default();
+        let server = server.resolution().server().cloned();
+        all.insert(key.clone(), Latecomer { server, items: items.clone(), arrived: None });
+        (items, is_first)
     }
 }
 

@@ -84,6 +84,13 @@ struct Params<'a> {
     meta: Option<&'a RawValue>,
 }
 
+#[derive(Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(super) struct Initialize {
+    pub(super) protocol_version: String,
+    pub(super) capabilities: Option<Box<RawValue>>,
+}
+
 impl Request {
     /// Reads and checks a request. `http` holds its headers, if it came with any.
     pub(crate) fn read(

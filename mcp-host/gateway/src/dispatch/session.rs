@@ -11,11 +11,11 @@ use mcp_host::protocol::{Message, RequestId};
 use mcp_host::{Caller, LogLevel, RawObject, Subscription};
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::value::RawValue;
 use tokio_util::sync::CancellationToken;
 
 use super::capabilities::Capabilities;
 use super::relay::Answerer;
+use super::request::Initialize;
 use super::{Failure, Request};
 
 /// Capabilities stay for as long as their session does.
@@ -61,9 +61,9 @@ impl Session {
     }
 
     pub(super) fn initialize(&self, request: &Request) -> Result<(), Failure> {
-        let params: RawObject = request.params()?;
-        let declared = params.get("capabilities");
-        if declared.is_some_and(|raw: &RawValue| raw.get().len() > CAPABILITY_BYTES) {
+        let params: Initialize = request.params()?;
+        let declared = params.capabilities.as_deref();
+        if declared.is_some_and(|raw| raw.get().len() > CAPABILITY_BYTES) {
             let message = format!("`capabilities` is larger than {CAPABILITY_BYTES} bytes");
             return Err(Failure::invalid_params(message));
         }

@@ -1,0 +1,163 @@
+use std::time::Duration;
+
+use mcp_host::Agent;
+use mcp_host_gateway::Access;
+use mcp_host_testkit::Script;
+use serde_json::json;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+use crate::support::*;
+
+async fn status(client: Client) -> u16 {
+    client.send("server/discover", json!({})).await.status.as_u16()
+}
+
+/// Sends `text`, and returns all that arrives until the gateway closes the connection.
+async fn exchange(served: &Served, text: &str) -> String {
+    let (mut stream, mut answer) =
+        (TcpStream::connect(served.address).await.unwrap(), String::new());
+    stream.write_all(text.as_bytes()).await.unwrap();
+    let _ = soon(stream.read_to_string(&mut answer)).await;
+    answer
+}
+
+const POST: &str = "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n";
+
+#[tokio::test]
+async fn only_the_agents_own_token_opens_it() {
+    let served = Served::to(agents(["a", "b"]), builder([])).await;
+    let client = served.agent("a", MODERN);
+    for wrong in [
+        "",
+        "Bearer",
+        "Bearer a-toke",
+        "Bearer a-token2",
+        "Bearer b-token",
+        "Basic a-token",
+        "a-token",
+    ] {
+        let response = client.with("authorization", wrong).send("tools/list", json!({})).await;
+        assert_eq!(
+            (response.status.as_u16(), &response.headers["www-authenticate"]),
+            (401, &"Bearer".parse().unwrap()),
+            "{wrong}"
+        );
+    }
+    assert_eq!(status(client.with("authorization", "bearer  a-token")).await, 200);
+    assert_eq!(status(client.at("/agents/unknown/mcp")).await, 401);
+    mentions(&client.at("/mcp").http("POST", "").await.error(404, -32600).await, "/agents/ID/mcp");
+
+    served.gateway.grant(Access::guarded(Agent::anonymous(), "a-token").unwrap()).unwrap();
+    assert_eq!([status(client.at("/mcp")).await, status(served.client(MODERN)).await], [200, 401]);
+}
+
+#[tokio::test]
+async fn a_foreign_origin_or_host_is_refused() {
+    let served =
+        Served::open(builder([]).allow_origin("https://app.example/").allow_host("proxy.example"))
+            .await;
+    let cases = [
+        ("origin", 200, &["http://localhost:3000", "http://127.0.0.1", "https://app.example"][..]),
+        (
+            "origin",
+            403,
+            &[
+                "null",
+                "https://other.example",
+                "http://localhost.other.example",
+                "http://app.example",
+            ],
+        ),
+        ("host", 200, &["localhost", "LOCALHOST:1", "[::1]:1", "proxy.example:443"]),
+        ("host", 403, &["other.example", "127.0.0.1.other.example", "other.example@localhost"]),
+    ];
+    for (name, expected, values) in cases {
+        for value in values {
+            let client = served.client(MODERN).with(name, value);
+            assert_eq!(client.at("/metrics").http("GET", "").await.status, expected, "{value}");
+            assert_eq!(status(client).await, expected, "{value}");
+        }
+    }
+    assert_eq!(status(served.client(MODERN).with("content-type", "text/plain")).await, 415);
+}
+
+#[tokio::test]
+async fn a_body_past_the_limit_is_refused_whether_announced_or_not() {
+    let served =
+        Served::open(builder([]).limits(limits(|limits| limits.message_bytes = 100))).await;
+    let chunked =
+        format!("Transfer-Encoding: chunked\r\n\r\n65\r\n{}\r\n0\r\n\r\n", " ".repeat(101));
+    for rest in ["Content-Length: 101\r\n\r\n", &chunked] {
+        let answer = exchange(&served, &format!("{POST}Connection: close\r\n{rest}")).await;
+        assert!(answer.starts_with("HTTP/1.1 413") && answer.contains("message_bytes"), "{answer}");
+    }
+}
+
+#[tokio::test]
+async fn a_request_that_does_not_arrive_loses_its_connection() {
+    let brief = Duration::from_millis(100);
+    let serve = |limits| Served::open(builder([]).limits(limits));
+    let served = serve(limits(|limits| limits.header_time = brief)).await;
+    assert_eq!([exchange(&served, "").await, exchange(&served, POST).await], ["", ""]);
+    let served = serve(limits(|limits| limits.body_time = brief)).await;
+    assert!(
+        exchange(&served, &format!("{POST}Content-Length: 9\r\n\r\n{{"))
+            .await
+            .starts_with("HTTP/1.1 408")
+    );
+}
+
+#[tokio::test]
+async fn a_client_that_stops_reading_loses_its_connection() {
+    let server = Script::modern().http();
+    let limits =
+        limits(|limits| (limits.write_time, limits.connections) = (Duration::from_millis(100), 1));
+    let served = Served::open(builder([("s", server.entry())]).limits(limits)).await;
+    let bytes = 24 << 20;
+    let unread = served.client(MODERN).call("s__large", json!({"bytes": bytes})).await;
+    // There is room for this only once the first connection has been closed.
+    served.metrics().await;
+    assert!(unread.text().await.len() < bytes);
+}
+
+#[tokio::test]
+async fn overload_is_503_with_retry_after_and_nothing_is_sent() {
+    let server = Script::modern().http();
+    let limits = limits(|limits| (limits.requests, limits.streams) = (1, 1));
+    let served = Served::open(builder([("s", server.entry())]).limits(limits)).await;
+    let (client, legacy) = (served.client(MODERN), served.client(LEGACY).start().await);
+    let _listening = client.listen(&[]).await;
+    let busy = json!({"name": "s__progress", "arguments": {"steps": 10_000, "ms": 50}, "_meta": {"progressToken": 1}});
+    let busy = client.send("tools/call", busy).await;
+    for (response, limit) in [
+        (client.call("s__echo", json!({})).await, "`requests`"),
+        (legacy.http("GET", "").await, "`streams`"),
+    ] {
+        assert_eq!(response.headers["retry-after"], "1");
+        mentions(&response.error(503, -32603).await, limit);
+    }
+    assert!(server.record().calls("echo").is_empty());
+    drop(busy);
+    served.wait_for_metric("requests_in_flight 0").await;
+    client.echo("s__echo").await;
+}
+
+#[tokio::test]
+async fn idle_sessions_make_room_and_expire_but_those_in_use_stay() {
+    let served = Served::open(builder([]).limits(limits(|limits| limits.sessions = 2))).await;
+    let (listening, idle) =
+        (served.client(LEGACY).start().await, served.client(LEGACY).start().await);
+    let _stream = listening.listen(&[]).await;
+    served.client(LEGACY).start().await;
+    assert_eq!(idle.send("ping", json!({})).await.status, 404);
+    listening.result("ping", json!({})).await;
+
+    let served = Served::open(
+        builder([]).limits(limits(|limits| limits.session_time = Duration::from_millis(50))),
+    )
+    .await;
+    let opened = served.client(LEGACY).send("initialize", json!({"protocolVersion": LEGACY})).await;
+    assert!(opened.headers.contains_key("mcp-session-id"));
+    served.wait_for_metric("sessions 0").await;
+}

@@ -1,0 +1,70 @@
+use std::time::Duration;
+
+use mcp_host_testkit::Script;
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn reporting(steps: u32) -> Value {
+    json!({"name": "s__progress", "arguments": {"steps": steps, "ms": 50}, "_meta": {"progressToken": 1}})
+}
+
+#[tokio::test]
+async fn shutdown_ends_streams_and_finishes_calls() {
+    for revision in ERAS {
+        let server = Script::modern().http();
+        let served = Served::open(
+            builder([("s", server.entry())])
+                .limits(limits(|l| l.drain_time = Duration::from_secs(3600))),
+        )
+        .await;
+        let client = served.client(revision).start().await;
+        let _silent = tokio::net::TcpStream::connect(served.address).await.unwrap();
+        let (_stream, call) =
+            (client.listen(&[]).await, client.send("tools/call", reporting(8)).await);
+        served.shutdown.cancel();
+        assert!(call.text().await.contains("structuredContent"));
+        soon(served.task).await.unwrap();
+    }
+}
+
+#[tokio::test]
+async fn shutdown_cancels_what_outlasts_the_drain_time() {
+    for revision in ERAS {
+        let server = Script::modern().http();
+        let served = Served::open(
+            builder([("s", server.entry())])
+                .limits(limits(|l| l.drain_time = Duration::from_millis(50))),
+        )
+        .await;
+        let _call =
+            served.client(revision).start().await.send("tools/call", reporting(10_000)).await;
+        served.shutdown.cancel();
+        soon(served.task).await.unwrap();
+        server.wait_for(|record| record.cancelled().len() == 1).await;
+    }
+}
+
+#[tokio::test]
+async fn metrics_count_requests_under_labels_that_no_client_chooses() {
+    let server = Script::modern().http();
+    let served = Served::to(agents(["MARKED"]), builder([("s", server.entry())])).await;
+    let (before, client) = (served.metrics().await, served.agent("MARKED", MODERN));
+    client.echo("s__echo").await;
+    client.call("s__MARKED", json!({})).await.error(200, -32602).await;
+    client.send("MARKED/method", json!({})).await.error(404, -32601).await;
+    served.agent("MARKED2", MODERN).http("POST", "").await.error(401, -32600).await;
+    let after = served.metrics().await;
+    for line in [
+        r#"requests_total{method="tools/call",outcome="ok"} 1"#,
+        r#"requests_total{method="tools/call",outcome="error"} 1"#,
+        r#"requests_total{method="other",outcome="error"} 1"#,
+        r#"request_duration_seconds_bucket{method="tools/call",le="+Inf"} 2"#,
+        r#"http_refusals_total{status="401"} 1"#,
+        "agents 1",
+    ] {
+        assert!(after.contains(&format!("\nmcp_gateway_{line}\n")), "{line}\n{after}");
+    }
+    assert!(!after.contains("MARKED") && after.lines().count() == before.lines().count());
+    assert_eq!(served.client(MODERN).at("/healthz").http("GET", "").await.text().await, "ok\n");
+}

@@ -1,0 +1,131 @@
+use mcp_host::Agent;
+use mcp_host_gateway::{Error, GatewayBuilder};
+use mcp_host_testkit::Script;
+use serde_json::{Value, json};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines, duplex};
+use tokio::task::JoinHandle;
+
+use crate::support::*;
+
+struct Pipes {
+    input: DuplexStream,
+    output: Lines<BufReader<DuplexStream>>,
+    task: JoinHandle<Result<(), Error>>,
+}
+
+impl Pipes {
+    fn new(builder: GatewayBuilder) -> Self {
+        let ((input, stdin), (stdout, output)) = (duplex(1 << 16), duplex(1 << 16));
+        let task = tokio::spawn(async move {
+            let gateway = builder.build();
+            let agent = gateway.host().agent(Agent::anonymous())?;
+            gateway.serve_stdio(&agent, stdin, stdout, std::future::pending()).await
+        });
+        Self { input, output: BufReader::new(output).lines(), task }
+    }
+
+    async fn send(&mut self, message: Value) {
+        self.input.write_all(format!("{message}\n").as_bytes()).await.unwrap();
+    }
+
+    async fn send_modern(&mut self, id: u32, method: &str, mut params: Value) {
+        add_modern_meta(&mut params, &json!({}));
+        self.send(request(id, method, params)).await;
+    }
+
+    async fn receive(&mut self) -> Value {
+        serde_json::from_str(&soon(self.output.next_line()).await.unwrap().expect("a line"))
+            .unwrap()
+    }
+
+    /// Ends the input, and returns the messages that still come.
+    async fn finish(mut self) -> Vec<Value> {
+        drop(self.input);
+        let mut messages = Vec::new();
+        while let Some(line) = soon(self.output.next_line()).await.unwrap() {
+            messages.push(serde_json::from_str(&line).unwrap());
+        }
+        self.task.await.unwrap().unwrap();
+        messages
+    }
+}
+
+#[tokio::test]
+async fn a_legacy_client_is_asked_and_told_of_changes() {
+    let server = Script::legacy().stdio();
+    let mut pipes = Pipes::new(builder([("s", server.entry())]));
+    pipes.send(request(0, "tools/list", json!({}))).await;
+    mentions(&pipes.receive().await["error"], "`initialize`");
+    pipes
+        .send(request(
+            1,
+            "initialize",
+            json!({"protocolVersion": LEGACY, "capabilities": {"roots": {}}}),
+        ))
+        .await;
+    pipes.send(request(2, "tools/call", json!({"name": "s__roots"}))).await;
+    assert_eq!(pipes.receive().await["result"]["protocolVersion"], LEGACY);
+    let (question, roots) = (pipes.receive().await, json!({"roots": [{"uri": "file:///work"}]}));
+    pipes.send(json!({"jsonrpc": "2.0", "id": question["id"], "result": roots})).await;
+    assert_eq!(pipes.receive().await["result"]["structuredContent"], roots);
+
+    pipes
+        .send(request(
+            3,
+            "tools/call",
+            json!({"name": "s__change_tools", "arguments": {"add": "x"}}),
+        ))
+        .await;
+    let both = [pipes.receive().await, pipes.receive().await];
+    assert!(both.iter().any(|message| message["method"] == "notifications/tools/list_changed"));
+    assert_eq!(pipes.finish().await, [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn requests_overlap_and_a_cancelled_one_gets_no_response() {
+    let server = Script::modern().http();
+    let mut pipes = Pipes::new(builder([("s", server.entry())]));
+    pipes
+        .send_modern(1, "tools/call", json!({"name": "s__sleep", "arguments": {"ms": 600_000}}))
+        .await;
+    pipes
+        .send_modern(2, "tools/call", json!({"name": "s__mirror", "arguments": {"region": "eu"}}))
+        .await;
+    assert_eq!(pipes.receive().await["result"]["structuredContent"]["tool"], "mirror");
+    server.wait_for(|record| record.runs("sleep").len() == 1).await;
+    pipes.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})).await;
+    server.wait_for(|record| record.cancelled().len() == 1).await;
+    assert_eq!(pipes.finish().await, [Value::Null; 0]);
+}
+
+#[tokio::test]
+async fn the_end_of_input_answers_what_was_asked_and_closes_subscriptions() {
+    let server = Script::modern().http();
+    let mut pipes = Pipes::new(builder([("s", server.entry())]));
+    pipes.send_modern(1, "subscriptions/listen", json!({"notifications": {}})).await;
+    pipes.receive().await;
+    pipes.send_modern(2, "tools/call", json!({"name": "s__sleep", "arguments": {"ms": 100}})).await;
+    let messages = pipes.finish().await;
+    assert_eq!(messages.len(), 2);
+    assert!(messages.iter().all(|message| message["result"]["resultType"] == "complete"));
+}
+
+#[tokio::test]
+async fn a_bad_line_gets_an_error_and_the_next_is_read() {
+    let mut pipes = Pipes::new(builder([]).limits(limits(|limits| limits.message_bytes = 100)));
+    let ping = request(1, "ping", json!({})).to_string();
+    let lines = [
+        b"\r\nnot json\n\"caf\xe9\"\n".as_slice(),
+        &[b'x'; 50_000],
+        b"\n\xef\xbb\xbf",
+        ping.as_bytes(),
+        b"\r\n",
+        ping.as_bytes(),
+    ];
+    pipes.input.write_all(&lines.concat()).await.unwrap();
+    let messages = pipes.finish().await;
+    let codes: Vec<_> = messages.iter().map(|message| message["error"]["code"].as_i64()).collect();
+    assert_eq!(codes, [Some(-32700), Some(-32700), Some(-32600), None, None]);
+    mentions(&messages[1]["error"], "UTF-8");
+    mentions(&messages[2]["error"], "message_bytes");
+}
