@@ -5,6 +5,8 @@
 
 use std::sync::Arc;
 
+use mcp_host_core::{Cause, TransportKind};
+
 use super::fault::Remedy;
 use super::lane::Standing;
 use super::{Fault, Lease, Target};
@@ -159,7 +161,13 @@ impl<'a> Attempts<'a> {
             }
             Remedy::Relist => lease.lists.tools.forget(),
             Remedy::Renegotiate => *self.target.era.lock() = None,
-            Remedy::None | Remedy::Repeat | Remedy::RenewSession => {}
+            // When a POST breaks, the stream of its session may have too, without our knowing yet.
+            Remedy::Repeat
+                if lease.link.kind == TransportKind::Sse && fault.cause() == Some(Cause::Io) =>
+            {
+                lease.lane().abandon(lease);
+            }
+            Remedy::None | Remedy::Send | Remedy::Repeat | Remedy::RenewSession => {}
         }
         let may_repeat =
             self.repairs.is_first(fault.remedy) && !self.target.shared().stop.is_cancelled();

@@ -15,7 +15,9 @@ use crate::{Error, ErrorKind, json};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Remedy {
     None,
-    /// The request was not sent, or is read-only.
+    /// The request was not sent.
+    Send,
+    /// The request is read-only.
     Repeat,
     RenewSession,
     Authorize,
@@ -112,7 +114,7 @@ impl Attempted<'_> {
             || failure.challenge().is_some_and(|c| c.expose().contains("insufficient_scope"));
         match (failure.cause(), failure.delivery(), failure.status().map(|s| s.as_u16())) {
             (Cause::Overloaded, ..) => Remedy::None,
-            (_, Delivery::NotSent, _) if failure.cause() != Cause::Protocol => Remedy::Repeat,
+            (_, Delivery::NotSent, _) if failure.cause() != Cause::Protocol => Remedy::Send,
             (Cause::SessionExpired, Delivery::Refused, _) => Remedy::RenewSession,
             (_, Delivery::Refused, Some(401)) => Remedy::Authorize,
             (_, Delivery::Refused, Some(403)) if wants_scope() => Remedy::StepUp,

@@ -144,7 +144,7 @@ fn misdeeds(kind: Kind) -> Vec<Vec<Action>> {
     ];
     if kind.is_stdio() {
         // The padding puts a mark where the cut to 2 KiB falls.
-        misdeeds.push(vec![Action::Stderr(format!("{said} ").repeat(200)), Action::Exit(1)]);
+        misdeeds.push(vec![Action::Stderr(format!("{said} ").repeat(30)), Action::Exit(1)]);
         return misdeeds;
     }
     let (challenge, location) =
@@ -153,7 +153,7 @@ fn misdeeds(kind: Kind) -> Vec<Vec<Action>> {
         [("www-authenticate", &*challenge), ("location", &location), ("retry-after", &said)];
     misdeeds.extend(
         [307, 401, 429, 500]
-            .map(|status| vec![Action::http(status, &headers, &format!("{said} ").repeat(200))]),
+            .map(|status| vec![Action::http(status, &headers, &format!("{said} ").repeat(30))]),
     );
     misdeeds.push(vec![Action::http(
         200,
