@@ -28,16 +28,23 @@ const LAST_EVENT_ID: HeaderName = HeaderName::from_static("last-event-id");
 
 /// One client for each set of trusted authorities, oldest first.
 #[derive(Default)]
-pub(crate) struct Clients(Mutex<VecDeque<(Option<CaFile>, Client)>>);
+pub(crate) struct Clients {
+    built: Mutex<VecDeque<(Option<CaFile>, Client)>>,
+    is_direct: bool,
+}
 
 impl Clients {
+    pub(crate) fn direct() -> Self {
+        Self { is_direct: true, ..Self::default() }
+    }
+
     pub(crate) fn trusting(&self, ca_file: Option<&Path>) -> Result<Client, TransportError> {
         let ca_file = ca_file.map(CaFile::find).transpose()?;
-        let mut clients = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = self.built.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some((_, client)) = clients.iter().find(|(known, _)| *known == ca_file) {
             return Ok(client.clone());
         }
-        let client = Client::build(ca_file.as_ref())?;
+        let client = Client::build(ca_file.as_ref(), self.is_direct)?;
         if clients.len() == TLS_SETTINGS {
             clients.pop_front();
         }
@@ -54,7 +61,7 @@ pub(crate) struct Client {
 }
 
 impl Client {
-    fn build(ca_file: Option<&CaFile>) -> Result<Self, TransportError> {
+    fn build(ca_file: Option<&CaFile>, is_direct: bool) -> Result<Self, TransportError> {
         let builder = reqwest::Client::builder()
             .tls_backend_preconfigured(tls::config(ca_file)?)
             .redirect(reqwest::redirect::Policy::none())
@@ -62,7 +69,8 @@ impl Client {
             .pool_idle_timeout(POOL_IDLE)
             .pool_max_idle_per_host(POOL_PER_HOST)
             .user_agent(USER_AGENT);
-        let pool = proxy::configure(builder).build().map_err(failure::of_request)?;
+        let builder = if is_direct { builder.no_proxy() } else { proxy::configure(builder) };
+        let pool = builder.build().map_err(failure::of_request)?;
         Ok(Self { pool, drains: Arc::new(Semaphore::new(DRAINS)) })
     }
 

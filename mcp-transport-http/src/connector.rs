@@ -29,6 +29,11 @@ impl HttpConnector {
         Self::default()
     }
 
+    /// A connector that uses no proxy, whatever the environment and the system name.
+    pub fn direct() -> Self {
+        Self { clients: Arc::new(Clients::direct()) }
+    }
+
     /// Makes one plain request, under the transports' rules for proxies, certificates and redirects.
     ///
     /// Every status is `Ok`, and a body of more than `max_bytes` is an error. It sets no deadline.

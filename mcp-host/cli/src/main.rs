@@ -36,7 +36,6 @@ fn main() -> ExitCode {
 
 fn run(Cli { options, command }: Cli) -> Outcome {
     match &command {
-        Command::Demo if let Some(outcome) = commands::rerun_without_proxy() => return outcome,
         Command::Serve(args) => logging::init(&options, args.log_format(&options)),
         _ => logging::init(&options, logging::Format::Text),
     }

@@ -13,7 +13,6 @@ mod status;
 use clap::CommandFactory;
 use mcp_host::{Prompt, Tool};
 
-pub(crate) use self::demo::rerun_without_proxy;
 use crate::args::{Cli, Command};
 use crate::context::Context;
 use crate::failure::{Exit, Outcome, Problem};

@@ -1,15 +1,14 @@
 //! `demo`: the real host on one config, for two agents, and what the servers saw of it.
 
-mod proxy;
 mod servers;
 mod story;
 
 use mcp_host::config::Scope;
 use mcp_host::{Agent, Config, ErrorKind, Host, HostBuilder, ServerState};
+use mcp_transport_http::HttpConnector;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-pub(crate) use self::proxy::rerun_without_proxy;
 pub(super) use self::servers::serve_stdio;
 use self::servers::{Crm, RECORD_URI, Received};
 use crate::client::until_stopped;
@@ -93,8 +92,10 @@ pub(super) fn run(context: &Context) -> Outcome {
             |error| Problem::new(ErrorKind::Connect, format!("the demo can't start: {error}"));
         let crm = Crm::start().await.map_err(unable)?;
         let program = std::env::current_exe().map_err(unable)?.display().to_string();
-        let started =
-            context.session(Config::parse(CONFIG)?, Scope::new(), Login::Never, HostBuilder::build);
+        // The demo's requests stay on this machine, whatever proxy the environment names.
+        let build =
+            |host: HostBuilder| host.connector("streamable_http", HttpConnector::direct()).build();
+        let started = context.session(Config::parse(CONFIG)?, Scope::new(), Login::Never, build);
         let host = &session.insert(started).host;
 
         let mut demo = Demo { config: CONFIG, agents: Vec::new(), received: Records::default() };
