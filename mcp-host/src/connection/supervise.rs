@@ -134,6 +134,8 @@ pub(super) async fn within_connect_timeout<T>(
 ) -> Result<T, Fault> {
     let limit = target.server.connect_timeout();
     let late = || {
+        // It may have been replaced by a server that ignores what the old one spoke.
+        *target.era.lock() = None;
         let message = format!("not connected within {}", span(limit));
         target.error(ErrorKind::Timeout, message).and("raise `connect_timeout` to wait longer")
     };

@@ -232,3 +232,14 @@ async fn a_server_that_is_replaced_by_one_of_another_era_is_followed() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn a_modern_child_that_is_replaced_by_a_silent_legacy_one_is_followed() {
+    let rig = Rig::with_entry(ModernStdio.plain(), json!({"connect_timeout": "4s"}));
+    rig.echo().await.unwrap();
+    rig.peer.update(|_| Script::legacy().rule(Rule::on(PROBE).then(Action::Hang)));
+    let _ = rig.call("crash", json!({})).await;
+    fails(rig.echo().await, ErrorKind::Timeout, &["connect_timeout"]);
+    let info = eventually(async || rig.server.connect().await.ok()).await;
+    assert_eq!(info.protocol_version().as_str(), "2025-11-25");
+}
