@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use mcp_host_core::Scrubber;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::value::RawValue;
 
@@ -20,7 +20,7 @@ use serde_json::value::RawValue;
 /// # Ok::<(), serde_json::Error>(())
 /// ```
 #[derive(Clone, Default)]
-pub struct RawObject<'a>(Vec<(String, Cow<'a, RawValue>)>);
+pub struct RawObject<'a>(Vec<(Cow<'a, str>, Cow<'a, RawValue>)>);
 
 impl<'a> RawObject<'a> {
     /// The members of `raw`, or `None` if it is not an object.
@@ -51,7 +51,7 @@ impl<'a> RawObject<'a> {
     pub(crate) fn set(&mut self, key: &str, value: Box<RawValue>) {
         let place = self.0.iter().position(|(name, _)| name == key).unwrap_or(self.0.len());
         self.remove(key);
-        self.0.insert(place, (key.to_owned(), Cow::Owned(value)));
+        self.0.insert(place, (Cow::Owned(key.to_owned()), Cow::Owned(value)));
     }
 
     /// Removes `key`.
@@ -66,7 +66,7 @@ impl<'a> RawObject<'a> {
 
     /// The members, in order.
     pub fn iter(&self) -> impl Iterator<Item = (&str, &RawValue)> {
-        self.0.iter().map(|(name, value)| (name.as_str(), &**value))
+        self.0.iter().map(|(name, value)| (&**name, &**value))
     }
 
     /// The object put together again.
@@ -93,7 +93,7 @@ impl<'de> Deserialize<'de> for RawObject<'de> {
 
             fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
                 let mut members = Vec::new();
-                while let Some((name, value)) = map.next_entry()? {
+                while let Some((Name(name), value)) = map.next_entry()? {
                     members.push((name, Cow::Borrowed(value)));
                 }
                 Ok(RawObject(members))
@@ -114,13 +114,33 @@ pub(crate) fn to_raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
     serde_json::value::to_raw_value(value).expect("maps with string keys always serialise")
 }
 
-/// One member of an object, if it reads as a `T`.
+/// One member of an object, if it reads as a `T`. Of a repeated key, the last counts.
 pub(crate) fn member<'a, T: Deserialize<'a>>(object: &'a RawValue, key: &str) -> Option<T> {
-    match RawObject::parse(object)?.0.into_iter().rfind(|(name, _)| name == key)? {
-        (_, Cow::Borrowed(value)) => serde_json::from_str(value.get()).ok(),
-        (_, Cow::Owned(_)) => None,
+    struct Member<'k, T>(&'k str, Option<T>);
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Member<'_, T> {
+        type Value = Option<T>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Option<T>, A::Error> {
+            while let Some(Name(name)) = map.next_key()? {
+                if name == self.0 {
+                    self.1 = Some(map.next_value()?);
+                } else {
+                    map.next_value::<IgnoredAny>()?;
+                }
+            }
+            Ok(self.1)
+        }
     }
+    serde_json::Deserializer::from_str(object.get()).deserialize_map(Member(key, None)).ok()?
 }
+
+/// A member's name, which is copied only if it has escapes.
+#[derive(Deserialize)]
+struct Name<'a>(#[serde(borrow)] Cow<'a, str>);
 
 /// The text between an object's braces.
 pub(crate) fn members_of(object: &RawValue) -> &str {

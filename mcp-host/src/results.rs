@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use crate::json::{is_always, member};
@@ -80,7 +80,7 @@ impl ToolResult {
 
     /// The text blocks, joined by line feeds.
     pub fn text(&self) -> String {
-        joined_text(&self.content())
+        joined_text(&self.0, "content")
     }
 
     /// The `structuredContent`, for you to deserialise.
@@ -102,7 +102,7 @@ impl ResourceResult {
 
     /// The text contents, joined by line feeds.
     pub fn text(&self) -> String {
-        joined_text(&self.contents())
+        joined_text(&self.0, "contents")
     }
 }
 
@@ -186,6 +186,16 @@ fn blocks<'a>(result: &'a RawValue, key: &str) -> Vec<Content<'a>> {
     member::<Vec<&RawValue>>(result, key).unwrap_or_default().into_iter().map(Content).collect()
 }
 
-fn joined_text(blocks: &[Content<'_>]) -> String {
-    blocks.iter().filter_map(Content::text).collect::<Vec<_>>().join("\n")
+fn joined_text(result: &RawValue, key: &str) -> String {
+    #[derive(Deserialize)]
+    struct Text {
+        text: String,
+    }
+    let join = |all: String, text: String| all + "\n" + &text;
+    // Most results hold nothing but text, and are read in one pass.
+    match member::<Vec<Text>>(result, key) {
+        Some(blocks) => blocks.into_iter().map(|block| block.text).reduce(join),
+        None => blocks(result, key).iter().filter_map(Content::text).reduce(join),
+    }
+    .unwrap_or_default()
 }

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -147,8 +148,7 @@ pub enum Message {
 
 #[derive(Deserialize)]
 struct Incoming<'a> {
-    #[serde(borrow)]
-    jsonrpc: Option<&'a RawValue>,
+    jsonrpc: Option<IgnoredAny>,
     id: Option<RequestId>,
     method: Option<String>,
     #[serde(borrow)]

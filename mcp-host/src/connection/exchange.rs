@@ -1,6 +1,5 @@
 //! One request on a link: how it is written, and how it is cancelled if nobody waits for its end.
 
-use std::fmt::Write;
 use std::sync::Arc;
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
@@ -197,13 +196,15 @@ async fn headers_for(
 fn write_request(link: &Link, version: ProtocolVersion, ask: &Ask<'_>, id: i64) -> String {
     let shared = link.target.shared();
     let mut json = String::with_capacity(ask.members.len() + shared.modern_meta.len() + 192);
-    let _ = write!(json, r#"{{"jsonrpc":"2.0","id":{id},"method":""#);
-    json.extend([ask.method, r#"","params":{"#, ask.members]);
+    let mut digits = itoa::Buffer::new();
+    let id = digits.format(id);
+    json.extend([r#"{"jsonrpc":"2.0","id":"#, id, r#","method":""#, ask.method]);
+    json.extend([r#"","params":{"#, ask.members]);
     if version.is_modern() || ask.options.is_some() {
         separate(&mut json).push_str(r#""_meta":{"#);
         if let Some(options) = ask.options {
             json.push_str(options.meta.as_deref().map_or("", members_of));
-            let _ = write!(separate(&mut json), r#""progressToken":{id}"#);
+            separate(&mut json).extend([r#""progressToken":"#, id]);
         }
         if version.is_modern() {
             write_modern_meta(separate(&mut json), link, version, ask.options);

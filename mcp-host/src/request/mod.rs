@@ -140,7 +140,7 @@ impl<T> Request<T> {
 
     /// Sends the request, and hands `input_required` back rather than asking the handlers. A legacy
     /// server's questions still go to the handlers, since they can't be put off.
-    pub async fn step(self) -> Result<Step<T>, Error> {
+    pub async fn step(mut self) -> Result<Step<T>, Error> {
         Ok(match self.job.run(false).await? {
             Step::Complete(result) => Step::Complete((self.wrap)(result)),
             Step::InputRequired(input) => Step::InputRequired(input),
@@ -152,7 +152,7 @@ impl<T: 'static> IntoFuture for Request<T> {
     type Output = Result<T, Error>;
     type IntoFuture = BoxFuture<'static, Self::Output>;
 
-    fn into_future(self) -> Self::IntoFuture {
+    fn into_future(mut self) -> Self::IntoFuture {
         Box::pin(async move {
             match self.job.run(true).await? {
                 Step::Complete(result) => Ok((self.wrap)(result)),

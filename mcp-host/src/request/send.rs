@@ -98,7 +98,7 @@ impl Job {
     }
 
     /// With `answers`, rounds of `input_required` go to the handlers until the result is complete.
-    pub(super) async fn run(mut self, answers: bool) -> Result<Step<Box<RawValue>>, Error> {
+    pub(super) async fn run(&mut self, answers: bool) -> Result<Step<Box<RawValue>>, Error> {
         let slot = self.subject.slot.as_deref().ok();
         let mut record =
             CallRecord::new(self.kind == Kind::Call, &self.caller, slot, &self.subject.name);
