@@ -120,5 +120,7 @@ impl Recipient {
 
 /// The arguments of a call with this text.
 pub(super) fn arguments(text: &str) -> serde_json::Map<String, Value> {
-    [("text".to_owned(), text.into())].into_iter().collect()
+    let mut arguments = serde_json::Map::new();
+    arguments.insert("text".to_owned(), text.into());
+    arguments
 }

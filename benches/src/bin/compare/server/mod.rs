@@ -11,7 +11,6 @@ use std::sync::LazyLock;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use serde_json::{Value, json};
 
 use crate::protocol::Era;
 
@@ -19,16 +18,17 @@ pub(crate) const TOOLS: [&str; 3] = ["echo", "large", "whoami"];
 const DISCOVERY: &str = r#""supportedVersions":["2026-07-28"],"capabilities":{"tools":{}},"ttlMs":3600000,"cacheScope":"private","_meta":{"io.modelcontextprotocol/serverInfo":{"name":"echo","version":"1"}}"#;
 const WELCOME: &str = r#""protocolVersion":"2025-11-25","capabilities":{"tools":{}},"serverInfo":{"name":"echo","version":"1"}"#;
 
-/// The `structuredContent` of `large`: a tree nine levels of nodes deep, of just over 1 MiB.
+/// The `structuredContent` of `large`: a tree of nine levels, just over 1 MiB. Its keys are sorted,
+/// so that a client which parses it writes the same bytes again.
 pub(crate) static LARGE: LazyLock<String> = LazyLock::new(|| {
-    fn node(id: u64, depth: u32) -> Value {
-        let children = if depth == 0 { 0 } else { 3 };
-        let children: Vec<_> = (1..=children).map(|n| node(id * 3 + n, depth - 1)).collect();
-        let meta =
-            json!({"open": id.is_multiple_of(2), "score": id as f64 / 4.0, "tags": ["red", "new"]});
-        json!({"id": id, "name": format!("branch-{id}"), "meta": meta, "children": children})
+    fn node(id: u32, depth: u32) -> String {
+        let children = (1..=3).filter(|_| depth > 0).map(|n| node(id * 3 + n, depth - 1));
+        let (children, open) = (children.collect::<Vec<_>>().join(","), id.is_multiple_of(2));
+        format!(
+            r#"{{"children":[{children}],"id":{id},"meta":{{"open":{open},"score":{id}.5,"tags":["red","new"]}},"name":"subbranch-{id}"}}"#
+        )
     }
-    node(0, 8).to_string()
+    node(0, 8)
 });
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -107,5 +107,13 @@ impl Script {
         let cache =
             if self.era == Era::Modern { r#","ttlMs":3600000,"cacheScope":"private""# } else { "" };
         format!(r#""tools":[{}]{cache}"#, (0..self.tools).map(tool).collect::<Vec<_>>().join(","))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_large_result_is_one_mebibyte() {
+        assert!((1024..1050).contains(&(super::LARGE.len() / 1024)), "{}", super::LARGE.len());
     }
 }
