@@ -4,12 +4,7 @@ use std::process::Command;
 
 use mcp_host_testkit::Script;
 
-use crate::support::{BINARY, Running, Sandbox};
-
-fn blocks<'a>(page: &'a str, language: &str) -> Vec<&'a str> {
-    let blocks = page.split("```").skip(1).step_by(2);
-    blocks.filter_map(|block| block.strip_prefix(language)?.strip_prefix('\n')).collect()
-}
+use crate::support::{BINARY, Running, Sandbox, blocks};
 
 /// Spacing does not count, and `…` stands for any text.
 fn matches(shown: &str, actual: &str) -> bool {

@@ -14,7 +14,7 @@ const TOKEN: &str = "MARKED-access-token";
 const CODE: &str = "MARKED-code";
 
 /// A server that wants a token, and an authorization server that gives one for `CODE`.
-fn protected() -> (TestServer, Sandbox) {
+pub(crate) fn protected() -> (TestServer, Sandbox) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let issuer = format!("http://{}", listener.local_addr().unwrap());
     let challenge = format!(r#"Bearer resource_metadata="{issuer}/resource""#);
@@ -53,13 +53,13 @@ fn protected() -> (TestServer, Sandbox) {
 }
 
 /// Where the authorization server would send a browser that opened `address`.
-fn callback(address: &str) -> Url {
+pub(crate) fn callback(address: &str) -> Url {
     let query: HashMap<_, _> = Url::parse(address).unwrap().query_pairs().into_owned().collect();
     Url::parse_with_params(&query["redirect_uri"], [("code", CODE), ("state", &query["state"])])
         .unwrap()
 }
 
-fn visit(url: &Url) {
+pub(crate) fn visit(url: &Url) {
     let authority = url.authority();
     let mut stream = TcpStream::connect(authority).unwrap();
     let target = &url[url::Position::BeforePath..];

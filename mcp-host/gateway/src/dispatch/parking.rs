@@ -77,10 +77,7 @@ impl Dispatcher {
         caller: &Caller,
     ) -> Result<String, Failure> {
         let (ticket, owner) = (wire::unguessable()?, Owner::of(request, caller)?);
-        let (method, params) = (wire::raw(question.method()), question.params());
-        let result = format!(
-            r#"{{"resultType":"input_required","requestState":"{PARKED}{ticket}","inputRequests":{{"{QUESTION_KEY}":{{"method":{method},"params":{params}}}}}}}"#
-        );
+        let result = input_required(&ticket, question);
         let (mut calls, limit) = (self.parking.0.lock(), self.limits.parked_calls);
         if calls.len() >= limit {
             // The call has begun, so the client must not be invited to repeat it.
@@ -96,6 +93,13 @@ impl Dispatcher {
         calls.insert(ticket, Parked { flight, answerer, result: result.clone(), owner, expiry });
         Ok(result)
     }
+}
+
+fn input_required(ticket: &str, question: &Question) -> String {
+    let (method, params) = (wire::raw(question.method()), question.params());
+    let requests = format!(r#"{{"{QUESTION_KEY}":{{"method":{method},"params":{params}}}}}"#);
+    let state = format!(r#""requestState":"{PARKED}{ticket}""#);
+    format!(r#"{{"resultType":"input_required",{state},"inputRequests":{requests}}}"#)
 }
 
 impl Parking {

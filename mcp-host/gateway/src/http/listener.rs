@@ -8,6 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
+use futures_util::future::{Either, select};
 use hyper::server::conn::http1;
 use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -117,23 +118,26 @@ async fn converse(stream: TcpStream, router: Router, site: Arc<Site>) {
         has_asked.store(true, Ordering::Relaxed);
         router.call(request)
     });
-    let mut connection = pin!(
+    let connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
             .header_read_timeout(limits.keep_alive_time)
             .max_buf_size(HEADER_BYTES)
             .serve_connection(TokioIo::new(Box::pin(stream)), service)
     );
-    if timeout(limits.header_time, site.draining.run_until_cancelled(&mut connection))
-        .await
-        .is_ok_and(|ended| ended.is_some())
-        || !has_asked.load(Ordering::Relaxed)
-        || site.draining.run_until_cancelled(&mut connection).await.is_some()
+    // Ends when the gateway drains, or when the first request is overdue.
+    let time_to_close = async {
+        site.draining.run_until_cancelled(sleep(limits.header_time)).await;
+        if has_asked.load(Ordering::Relaxed) {
+            site.draining.cancelled().await;
+        }
+    };
+    if let Either::Right(((), mut connection)) = select(connection, pin!(time_to_close)).await
+        && has_asked.load(Ordering::Relaxed)
     {
-        return;
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
     }
-    connection.as_mut().graceful_shutdown();
-    let _ = connection.await;
 }
 
 async fn sweep(site: &Site) {

@@ -124,7 +124,7 @@ async fn a_new_grant_keeps_who_stays_and_lets_who_goes_finish() {
     let stays = served.agent("stays", LEGACY).start().await;
     let rotates = served.agent("rotates", LEGACY).start().await;
     let (pid, mut stream) = (stays.echo("s__echo").await["pid"].take(), rotates.listen(&[]).await);
-    let params = json!({"name": "s__progress", "arguments": {"steps": 8, "ms": 50}, "_meta": {"progressToken": 1}});
+    let params = reporting(8);
     let call = served.agent("goes", MODERN).send("tools/call", params).await;
 
     let agent = |id| Agent::new(id).unwrap();

@@ -149,11 +149,10 @@ async fn a_legacy_call_outlives_its_connection_but_not_its_session() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;
     let client = served.client(LEGACY).start().await;
-    let params = |steps| json!({"name": "s__progress", "arguments": {"steps": steps, "ms": 50}, "_meta": {"progressToken": 1}});
-    drop(client.send("tools/call", params(6)).await);
+    drop(client.send("tools/call", reporting(6)).await);
     served.wait_for_metric(r#"requests_total{method="tools/call",outcome="ok"} 1"#).await;
 
-    let _streaming = client.send("tools/call", params(10_000)).await;
+    let _streaming = client.send("tools/call", reporting(10_000)).await;
     assert_eq!(client.http("DELETE", "").await.status, 200);
     server.wait_for(|record| record.cancelled().len() == 1).await;
     client.send("ping", json!({})).await.error(404, -32600).await;
@@ -210,7 +209,8 @@ async fn prompts_resources_and_completions_go_to_their_own_server() {
 
     client.result("prompts/get", json!({"name": "db__greet", "arguments": {"name": "Al"}})).await;
     assert_eq!(db.record().messages("prompts/get")[0].params()["name"], "greet");
-    let params = json!({"ref": {"type": "ref/prompt", "name": "files__greet"}, "argument": {"name": "name", "value": "b"}});
+    let prompt = json!({"type": "ref/prompt", "name": "files__greet"});
+    let params = json!({"ref": prompt, "argument": {"name": "name", "value": "b"}});
     assert_eq!(
         client.result("completion/complete", params).await["completion"]["values"],
         json!(["bob"])

@@ -128,7 +128,7 @@ async fn overload_is_503_with_retry_after_and_nothing_is_sent() {
     let served = Served::open(builder([("s", server.entry())]).limits(limits)).await;
     let (client, legacy) = (served.client(MODERN), served.client(LEGACY).start().await);
     let _listening = client.listen(&[]).await;
-    let busy = json!({"name": "s__progress", "arguments": {"steps": 10_000, "ms": 50}, "_meta": {"progressToken": 1}});
+    let busy = reporting(10_000);
     let busy = client.send("tools/call", busy).await;
     for (response, limit) in [
         (client.call("s__echo", json!({})).await, "`requests`"),

@@ -99,7 +99,8 @@ async fn a_hung_server_holds_up_no_list_call_read_or_shutdown() {
     client.echo("ok__echo").await;
     assert!(hung.record().is_empty(), "a call touches no other server");
     soon(async { while client.tools().await != ["ok__echo"] {} }).await;
-    soon(async { while client.send("resources/read", json!({"uri": "test://text"})).await.message().await["result"].is_null() {} }).await;
+    let read = || client.send("resources/read", json!({"uri": "test://text"}));
+    soon(async { while read().await.message().await["result"].is_null() {} }).await;
     let error = client.call("brief__echo", json!({})).await.error(200, -32603).await;
     assert_eq!(error["data"]["server"], "brief");
 

@@ -1,13 +1,9 @@
 use std::time::Duration;
 
 use mcp_host_testkit::Script;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
-
-fn reporting(steps: u32) -> Value {
-    json!({"name": "s__progress", "arguments": {"steps": steps, "ms": 50}, "_meta": {"progressToken": 1}})
-}
 
 #[tokio::test]
 async fn shutdown_ends_streams_and_finishes_calls() {

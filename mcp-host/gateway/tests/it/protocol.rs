@@ -1,4 +1,4 @@
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Action, Received, Rule, Script};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -90,4 +90,35 @@ async fn a_batch_gets_one_response_for_each_of_its_requests() {
     assert_eq!(responses.as_array().unwrap().len(), 2);
     assert_eq!(responses[0]["result"]["structuredContent"]["tool"], "echo");
     assert_eq!(responses[1]["error"]["code"], -32601);
+}
+
+#[tokio::test]
+async fn a_server_that_is_served_alone_lends_its_instructions() {
+    let discovered =
+        json!({"supportedVersions": [MODERN], "capabilities": {}, "instructions": "Search first."});
+    let server =
+        Script::modern().rule(Rule::on("server/discover").then(Action::result(discovered))).http();
+    let served = Served::open(builder([("s", server.entry())]).only_server("s")).await;
+    served.client(MODERN).tools().await;
+    let result =
+        served.client(LEGACY).result("initialize", json!({"protocolVersion": LEGACY})).await;
+    assert_eq!(result["instructions"], "Search first.");
+}
+
+#[tokio::test]
+async fn a_modern_server_is_told_the_clients_capabilities_less_tasks() {
+    let server = Script::modern().http();
+    let served = Served::open(builder([("s", server.entry())])).await;
+    let extensions = json!({"io.modelcontextprotocol/tasks": {}, "io.modelcontextprotocol/ui": {}});
+    let declared = json!({"sampling": {"tools": {}}, "tasks": {}, "extensions": extensions});
+    for revision in ERAS {
+        served.client(revision).declaring(declared.clone()).start().await.echo("s__echo").await;
+    }
+    let expected =
+        json!({"sampling": {"tools": {}}, "extensions": {"io.modelcontextprotocol/ui": {}}});
+    let record = server.record();
+    let told = |run: &&Received| {
+        run.params()["_meta"]["io.modelcontextprotocol/clientCapabilities"].clone()
+    };
+    assert_eq!(record.runs("echo").iter().map(told).collect::<Vec<_>>(), vec![expected; 2]);
 }

@@ -146,7 +146,7 @@ async fn a_shared_childs_question_goes_to_one_session_or_to_none() {
     let server = Script::legacy().stdio();
     let served = Served::open(builder([("s", server.entry())])).await;
     let client = served.client(LEGACY).answering().start().await;
-    let busy = json!({"name": "s__progress", "arguments": {"steps": 10_000, "ms": 50}, "_meta": {"progressToken": 1}});
+    let busy = reporting(10_000);
     let _in_flight = client.with("x-request-id", "r1").send("tools/call", busy).await;
 
     let (same, params) = (client.with("x-request-id", "r2"), json!({"name": "s__elicit"}));
@@ -191,4 +191,16 @@ async fn a_gateway_in_front_of_a_gateway_relays_calls_questions_and_changes() {
         changes.hear("notifications/tools/list_changed").await;
         assert!(client.tools().await.iter().any(|name| name.contains("fresh")));
     }
+}
+
+#[tokio::test]
+async fn a_legacy_client_gets_the_id_that_it_needs_for_a_url() {
+    let server = Script::modern().http();
+    let served = Served::open(builder([("s", server.entry())])).await;
+    let client = served.client(LEGACY).declaring(json!({"elicitation": {"url": {}}})).start().await;
+    let params = json!({"mode": "url", "message": "Sign in", "url": "https://app.example/in"});
+    let mut call =
+        client.call("s__ask", json!({"method": "elicitation/create", "params": params})).await;
+    let asked = call.hear("elicitation/create").await;
+    assert!(asked["url"] == params["url"] && asked["elicitationId"].is_string(), "{asked}");
 }

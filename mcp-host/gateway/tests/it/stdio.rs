@@ -93,7 +93,8 @@ async fn requests_overlap_and_a_cancelled_one_gets_no_response() {
         .await;
     assert_eq!(pipes.receive().await["result"]["structuredContent"]["tool"], "mirror");
     server.wait_for(|record| record.runs("sleep").len() == 1).await;
-    pipes.send(json!({"jsonrpc": "2.0", "method": "notifications/cancelled", "params": {"requestId": 1}})).await;
+    let (method, params) = ("notifications/cancelled", json!({"requestId": 1}));
+    pipes.send(json!({"jsonrpc": "2.0", "method": method, "params": params})).await;
     server.wait_for(|record| record.cancelled().len() == 1).await;
     assert_eq!(pipes.finish().await, [Value::Null; 0]);
 }

@@ -122,7 +122,11 @@ impl Client {
     }
 
     pub(crate) fn answering(self) -> Self {
-        Self { capabilities: json!({"elicitation": {}, "sampling": {}, "roots": {}}), ..self }
+        self.declaring(json!({"elicitation": {}, "sampling": {}, "roots": {}}))
+    }
+
+    pub(crate) fn declaring(self, capabilities: Value) -> Self {
+        Self { capabilities, ..self }
     }
 
     /// Opens a session, if the revision has them.
@@ -291,4 +295,10 @@ impl Response {
 #[track_caller]
 pub(crate) fn mentions(error: &Value, text: &str) {
     assert!(error["message"].as_str().unwrap().contains(text), "no `{text}` in {error}");
+}
+
+/// The parameters of a call that reports every 50 ms, so that its stream shows it to be in flight.
+pub(crate) fn reporting(steps: u32) -> Value {
+    let arguments = json!({"steps": steps, "ms": 50});
+    json!({"name": "s__progress", "arguments": arguments, "_meta": {"progressToken": 1}})
 }

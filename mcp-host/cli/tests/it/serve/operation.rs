@@ -1,0 +1,126 @@
+use mcp_host::ErrorKind;
+use mcp_host_testkit::{Script, TestServer, process_is_alive};
+use serde_json::{Value, json};
+
+use super::{agent_entry, client, echo, initialize, origin, request};
+use crate::support::{Running, Sandbox};
+
+fn call(gateway: &mut Running, tool: &str) -> Value {
+    gateway.send(request(1, "tools/call", json!({"name": tool})));
+    response(gateway)["result"]["structuredContent"].take()
+}
+
+fn response(gateway: &Running) -> Value {
+    std::iter::repeat_with(|| gateway.receive())
+        .find(|message| message["method"].is_null())
+        .unwrap()
+}
+
+#[test]
+fn a_changed_config_is_announced_and_drops_no_call_and_a_bad_one_is_ignored() {
+    let [kept, old, new] = ["kept", "old", "new"].map(|name| Script::legacy().name(name).stdio());
+    let sandbox = Sandbox::with_servers([("kept", kept.entry()), ("s", old.entry())]);
+    let mut gateway = sandbox.start("-c mcp.json serve");
+    initialize(&mut gateway);
+    let pid = call(&mut gateway, "kept__echo")["pid"].take();
+
+    sandbox.write("mcp.json", r#"{"mcpServers": {"#);
+    assert!(gateway.stderr_line("not reloaded").starts_with("error:"));
+    assert_eq!(call(&mut gateway, "s__echo")["server"], "old");
+
+    // A question keeps this call in flight for as long as the test likes.
+    gateway.send(request(
+        2,
+        "initialize",
+        json!({"protocolVersion": "2025-06-18", "capabilities": {"roots": {}}}),
+    ));
+    gateway.receive();
+    gateway.send(request(3, "tools/call", json!({"name": "s__roots"})));
+    let question = gateway.receive();
+    sandbox.write(
+        "next.json",
+        json!({"mcpServers": {"kept": kept.entry(), "s": new.entry()}}).to_string(),
+    );
+    std::fs::rename(sandbox.path("next.json"), sandbox.path("mcp.json")).unwrap();
+    assert_eq!(gateway.receive()["method"], "notifications/tools/list_changed");
+    assert_eq!(call(&mut gateway, "s__echo")["server"], "new");
+    assert_eq!(call(&mut gateway, "kept__echo")["pid"], pid);
+
+    let roots = json!({"roots": [{"uri": "file:///work"}]});
+    gateway.send(format!("{}\n", json!({"jsonrpc": "2.0", "id": question["id"], "result": roots})));
+    assert_eq!(response(&gateway)["result"]["structuredContent"], roots);
+}
+
+#[tokio::test]
+async fn tokens_follow_the_agents_file_the_env_file_and_sighup() {
+    let server = Script::modern().http();
+    let sandbox =
+        Sandbox::with_servers([("s", server.entry_with(json!({"headers": {"X-Key": "${KEY}"}})))]);
+    sandbox.write(".env", "KEY=first");
+    sandbox.write("token", "one");
+    sandbox.write("agents.yaml", "agents:\n  a:\n    token: ${file:token}\n");
+    let gateway = sandbox
+        .start("-v -c mcp.json --env-file .env serve --listen 127.0.0.1:0 --agents agents.yaml");
+    let origin = origin(&gateway);
+    let key = async |id, token| {
+        let seen = echo(&client(agent_entry(&origin, id, token)), "s__echo", json!({})).await;
+        seen.map(|mut seen| seen["headers"]["x-key"].take()).map_err(|error| error.kind())
+    };
+    assert_eq!(key("a", "one").await, Ok(json!("first")));
+
+    sandbox.write("token", "two");
+    gateway.signal("HUP");
+    gateway.stderr_line("info: reloaded");
+    assert_eq!(
+        (key("a", "one").await, key("a", "two").await),
+        (Err(ErrorKind::Auth), Ok(json!("first")))
+    );
+
+    sandbox.write(".env", "KEY=second");
+    gateway.stderr_line("info: reloaded");
+    assert_eq!(key("a", "two").await, Ok(json!("second")));
+
+    sandbox.write("agents.yaml", "agents:\n  b:\n    tokn: three\n");
+    gateway.stderr_line("not reloaded");
+    assert!(key("a", "two").await.is_ok());
+
+    sandbox.write("agents.yaml", "agents:\n  b:\n    token: three\n");
+    gateway.stderr_line("info: reloaded");
+    assert_eq!(
+        (key("a", "two").await, key("b", "three").await),
+        (Err(ErrorKind::Auth), Ok(json!("second")))
+    );
+}
+
+/// Sends `signal` during a call that takes `ms`. Returns the exit code, and whether the call ended well.
+async fn interrupt(
+    server: &TestServer,
+    options: &str,
+    signal: &str,
+    ms: u32,
+) -> (Option<i32>, bool) {
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    let gateway = sandbox.start(&format!("-c mcp.json serve --listen 127.0.0.1:0 {options}"));
+    let client = client(json!({"url": origin(&gateway) + "/mcp"}));
+    let (call, ()) = tokio::join!(echo(&client, "s__sleep", json!({"ms": ms})), async {
+        server.wait_for(|record| record.runs("sleep").len() == 1).await;
+        gateway.signal(signal);
+    });
+    let code = gateway.wait().code;
+    assert!(!process_is_alive(server.record().starts()[0].pid));
+    (code, call.is_ok())
+}
+
+#[tokio::test]
+async fn sigterm_finishes_calls_within_the_drain_time_and_ctrl_c_cancels_them() {
+    let server = || Script::legacy().stdio();
+    assert_eq!(interrupt(&server(), "", "TERM", 1000).await, (Some(0), true));
+    assert_eq!(
+        interrupt(&server(), "--drain-timeout 50ms", "TERM", 600_000).await,
+        (Some(0), false)
+    );
+    assert_eq!(
+        interrupt(&server(), "--drain-timeout 1h", "INT", 600_000).await,
+        (Some(130), false)
+    );
+}
