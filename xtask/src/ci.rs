@@ -46,7 +46,7 @@ fn doc() -> Result<()> {
 }
 
 /// The workspace's crates that are published.
-fn published() -> Result<Vec<Value>> {
+pub(crate) fn published() -> Result<Vec<Value>> {
     let metadata = cargo("metadata --no-deps --format-version 1").read()?;
     let metadata: Value = serde_json::from_str(&metadata)?;
     let packages = metadata["packages"].as_array().context("cargo listed no packages")?;

@@ -1,7 +1,7 @@
 //! The release archive.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
@@ -18,6 +18,10 @@ const GENERATED: [(&str, &[&str]); 5] = [
 ];
 
 pub(crate) fn run() -> Result<()> {
+    pack().map(|archive| println!("{}", archive.display()))
+}
+
+pub(crate) fn pack() -> Result<PathBuf> {
     let binary = build_cli("--release --locked")?;
     let version = Command::new(&binary).arg("--version").read()?;
     let version = version.split_whitespace().nth(1).context("the binary gave no version")?;
@@ -29,8 +33,7 @@ pub(crate) fn run() -> Result<()> {
     fill(&dist.join(&name), &binary)?;
     let archive = format!("{name}.tar.gz");
     Command::new("tar").current_dir(&dist).args(["-czf", &archive, &name]).run()?;
-    println!("{}", dist.join(archive).display());
-    Ok(())
+    Ok(dist.join(archive))
 }
 
 fn fill(dir: &Path, binary: &Path) -> Result<()> {

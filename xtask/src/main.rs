@@ -6,6 +6,7 @@ mod ci;
 mod dist;
 mod interop;
 mod peers;
+mod release;
 mod schema;
 mod shell;
 mod steps;
@@ -20,10 +21,11 @@ usage: cargo xtask TASK
   schema             rewrite docs/mcp-host.schema.json
   bench [ARG…]       compare speed with the peers
   dist               pack the binary, man page and completions
+  release [STEP…]    try the packages, the archive and an install from git
   semver REV         compare the public API with a git revision
   deny               check licences, sources and duplicate versions
 
-`ci` and `interop` also take --list and --skip NAME.";
+`ci`, `interop` and `release` also take --list and --skip NAME.";
 
 fn main() -> ExitCode {
     let args: Vec<String> = std::env::args().skip(1).collect();
@@ -34,6 +36,7 @@ fn main() -> ExitCode {
         ["schema"] => schema::rewrite(),
         ["bench", rest @ ..] => bench::run(rest),
         ["dist"] => dist::run(),
+        ["release", rest @ ..] => steps::run(release::STEPS, rest),
         ["semver", revision] => audit::semver(revision),
         ["deny"] => audit::deny(),
         [] | ["help" | "--help" | "-h"] => {
