@@ -16,7 +16,7 @@ const VARIABLES: [(&str, &str); 4] = [
 /// 256 bytes of prose and JSON, with two placeholders.
 const PARAGRAPH: &str = "Look up the open invoices of ${TENANT} and list those that are overdue, \
     oldest first. Answer as {\"invoices\": [], \"total\": 0} and leave out the drafts. The ledger \
-    is at https://${HOST}/ledger, and amounts are in cents unless a line names its own currency.\n";
+    is at https://${HOST}/ledger, and amounts are in cents, unless a line names its own currency.\n";
 
 /// A text, and what it must expand to.
 #[derive(Debug)]

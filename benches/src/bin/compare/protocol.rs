@@ -48,3 +48,16 @@ pub(crate) fn expect_text(reply: &[u8], text: &str) -> Result<()> {
     ensure!(is_right, "expected the text {text} in {}", String::from_utf8_lossy(reply));
     Ok(())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::expect_text;
+
+    #[test]
+    fn another_calls_text_or_a_failure_is_not_accepted() {
+        let accepts = |reply: &str| expect_text(reply.as_bytes(), "#1#").is_ok();
+        assert!(accepts(r##"{"content":[{"text":"#1#"}],"isError":false}"##));
+        assert!(!accepts(r##"{"content":[{"text":"#11#"}]}"##));
+        assert!(!accepts(r##"{"content":[{"text":"#1#"}],"isError":true}"##));
+    }
+}

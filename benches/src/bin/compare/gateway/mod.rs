@@ -29,7 +29,7 @@ pub(crate) fn versus_fastmcp(report: &mut Report) -> Result<()> {
     let peers = Era::BOTH.into_iter().map(|era| {
         let replicas = (0..cores).map(|_| fastmcp(&sandbox, &server.url(path(era))));
         let route = Route { era, path: "/mcp", tool: "echo" };
-        route.through(&format!("FastMCP, {cores} processes"), replicas.collect::<Result<_>>()?)
+        route.through("FastMCP", cores, replicas.collect::<Result<_>>()?)
     });
     let sides = race([gateways(&sandbox, &server)?, peers.collect::<Result<_>>()?], 7)?;
     show(&sides);
@@ -42,9 +42,9 @@ pub(crate) fn versus_nginx(report: &mut Report) -> Result<()> {
     let (mut peers, mut direct) = (Vec::new(), Vec::new());
     for era in Era::BOTH {
         let route = Route { era, path: path(era), tool: "echo" };
-        for workers in ["1", "auto"] {
+        for workers in worker_counts()? {
             let nginx = nginx(&sandbox, server.address, workers)?;
-            peers.push(route.through(&format!("nginx, workers {workers}"), vec![nginx])?);
+            peers.push(route.through("nginx", workers, vec![nginx])?);
         }
         direct.push(Side::new(route.name("no proxy"), move || {
             route.call(&[server.address]).map(|(elapsed, calls)| Sample::of(elapsed, calls))
@@ -57,12 +57,25 @@ pub(crate) fn versus_nginx(report: &mut Report) -> Result<()> {
 }
 
 fn gateways(sandbox: &Sandbox, server: &HttpServer) -> Result<Vec<Side<'static>>> {
-    let gateway = |era| {
+    let mut sides = Vec::new();
+    for era in Era::BOTH {
         let config = ours::config(&json!({"url": server.url(path(era))}));
-        let gateway = Process::listening(|address| serve(sandbox, &config, address))?;
-        Route { era, path: "/mcp", tool: "bench__echo" }.through("mcp-host serve", vec![gateway])
-    };
-    Era::BOTH.into_iter().map(gateway).collect()
+        for workers in worker_counts()? {
+            let gateway = Process::listening(|address| {
+                let mut command = serve(sandbox, &config, address)?;
+                command.env("TOKIO_WORKER_THREADS", workers.to_string());
+                Ok(command)
+            })?;
+            let route = Route { era, path: "/mcp", tool: "bench__echo" };
+            sides.push(route.through("mcp-host serve", workers, vec![gateway])?);
+        }
+    }
+    Ok(sides)
+}
+
+/// A proxy shares the cores with the server and the load, so one worker may beat one for each.
+fn worker_counts() -> Result<[usize; 2]> {
+    Ok([1, available_parallelism()?.get()])
 }
 
 fn serve(sandbox: &Sandbox, config: &Value, address: SocketAddr) -> Result<Command> {
@@ -82,7 +95,7 @@ fn fastmcp(sandbox: &Sandbox, url: &str) -> Result<(Process, SocketAddr)> {
     })
 }
 
-fn nginx(sandbox: &Sandbox, upstream: SocketAddr, workers: &str) -> Result<(Process, SocketAddr)> {
+fn nginx(sandbox: &Sandbox, upstream: SocketAddr, workers: usize) -> Result<(Process, SocketAddr)> {
     let started = Process::listening(|address| {
         let port = address.port();
         let config = format!(
@@ -126,9 +139,14 @@ impl Route {
         format!("{proxy} ({})", self.era.revision())
     }
 
-    fn through(self, proxy: &str, replicas: Vec<(Process, SocketAddr)>) -> Result<Side<'static>> {
+    fn through(
+        self,
+        proxy: &str,
+        workers: usize,
+        replicas: Vec<(Process, SocketAddr)>,
+    ) -> Result<Side<'static>> {
         let (processes, addresses): (Vec<_>, Vec<_>) = replicas.into_iter().unzip();
-        Ok(Side::new(self.name(proxy), move || {
+        Ok(Side::new(self.name(&format!("{proxy}, workers: {workers}")), move || {
             Meter::of_families(&processes)?.sample(|| self.call(&addresses))
         }))
     }
