@@ -23,10 +23,6 @@ use crate::args::{Cli, Command};
 use crate::context::Context;
 use crate::failure::{Exit, Outcome};
 
-/// With the system's allocator, the gateway spends a sixth of its time there.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     let (outcome, as_json) = match Cli::from_process() {
         Ok(cli) => {
