@@ -45,6 +45,7 @@ pub use watch::{Change, Watch};
 
 /// Runs the manual's examples.
 #[cfg(doctest)]
+#[doc = include_str!("../../README.md")]
 #[doc = include_str!("../../docs/library.md")]
 #[doc = include_str!("../../docs/callers.md")]
 #[doc = include_str!("../../docs/trace.md")]
