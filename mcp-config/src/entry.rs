@@ -29,7 +29,8 @@ pub(crate) struct Entry {
     pub(crate) remote: Remote,
     pub(crate) times: Times,
     pub(crate) protocol: Option<ProtocolVersion>,
-    pub(crate) filter: Arc<ToolFilter>,
+    /// `None` lets every tool through.
+    pub(crate) filter: Option<Arc<ToolFilter>>,
     pub(crate) diagnostics: Vec<Diagnostic>,
     /// Features that the entry needs, and we lack.
     pub(crate) lacks: Vec<Diagnostic>,

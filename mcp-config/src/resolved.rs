@@ -33,7 +33,7 @@ pub(crate) struct Resolved {
     pub(crate) falls_back: bool,
     pub(crate) times: Times,
     pub(crate) protocol: Option<ProtocolVersion>,
-    pub(crate) filter: Arc<ToolFilter>,
+    pub(crate) filter: Option<Arc<ToolFilter>>,
     pub(crate) oauth: OAuth,
     pub(crate) passthrough: Passthrough,
     pub(crate) headers: Vec<ConfiguredHeader>,
@@ -83,13 +83,13 @@ impl ResolvedServer {
 
     /// Whether the entry's filters let the tool of this name through.
     pub fn allows_tool(&self, name: &str) -> bool {
-        self.0.filter.allows(&self.0.id, name)
+        self.0.filter.as_ref().is_none_or(|filter| filter.allows(&self.0.id, name))
     }
 
     /// Whether FastMCP's `include_tags` and `exclude_tags` let through the tool whose definition is
     /// the JSON text `definition`. Without such a filter, the text is not looked at.
     pub fn allows_tool_tags(&self, definition: &str) -> bool {
-        self.0.filter.allows_tags(definition)
+        self.0.filter.as_ref().is_none_or(|filter| filter.allows_tags(definition))
     }
 
     /// What the entry says about OAuth.

@@ -221,6 +221,10 @@ impl<'t> Builder<'t> {
     }
 
     pub(crate) fn push_hole(&mut self, slot: usize, span: Range<usize>, fallback: Fallback) {
+        if self.body.holes.is_empty() {
+            // Most templates have one, and shrinking the list afterwards would fragment the heap.
+            self.body.holes.reserve_exact(1);
+        }
         self.body.holes.push(Hole { slot, span, fallback, tail: Literal::default() });
     }
 

@@ -137,8 +137,11 @@ impl SourceText {
 
     fn mask(&self, range: Range<usize>) -> String {
         let mut masked = String::new();
+        let mut marks = self.marks_from(range.start).iter().peekable();
         for (offset, char) in self.text()[range.clone()].char_indices() {
-            if self.is_visible(range.start + offset, char) {
+            let offset = range.start + offset;
+            while marks.next_if(|mark| mark.at.range().end <= offset).is_some() {}
+            if self.is_visible(offset, char, marks.peek().copied()) {
                 masked.push(char);
             } else if !masked.ends_with(MASK) {
                 masked.push_str(MASK);
@@ -147,10 +150,13 @@ impl SourceText {
         printable(masked)
     }
 
-    fn is_visible(&self, offset: usize, char: char) -> bool {
-        let next = self.marks.partition_point(|mark| mark.at.range().end <= offset);
-        let Some(mark) = self.marks.get(next).filter(|mark| mark.at.range().contains(&offset))
-        else {
+    fn marks_from(&self, offset: usize) -> &[Mark] {
+        &self.marks[self.marks.partition_point(|mark| mark.at.range().end <= offset)..]
+    }
+
+    /// `next` is the first mark that ends after `offset`.
+    fn is_visible(&self, offset: usize, char: char, next: Option<&Mark>) -> bool {
+        let Some(mark) = next.filter(|mark| mark.at.range().contains(&offset)) else {
             return matches!(
                 char,
                 ' ' | '\t' | '{' | '}' | '[' | ']' | ',' | ':' | '=' | '"' | '\'' | '-' | '.' | '#'

@@ -114,6 +114,10 @@ impl Reader<'_> {
         self.name_callers();
         self.keep_last_variables();
         let mut entry = self.entry;
+        // Entries are kept for good, and most of these hold one or two large items.
+        entry.remote.headers.shrink_to_fit();
+        entry.local.args.shrink_to_fit();
+        entry.local.env.shrink_to_fit();
         let mut problems = std::mem::take(&mut entry.diagnostics);
         problems.sort_by_key(Diagnostic::offset);
         let soften =

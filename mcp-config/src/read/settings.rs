@@ -95,7 +95,7 @@ impl Reader<'_> {
                 }
             }
         }
-        let filter = Arc::make_mut(&mut self.entry.filter);
+        let filter = Arc::make_mut(self.entry.filter.get_or_insert_default());
         match selection {
             Selection::IncludeUnlessEmpty if patterns.is_empty() => {}
             Selection::Include | Selection::IncludeUnlessEmpty | Selection::IncludeIfList => {
@@ -108,7 +108,10 @@ impl Reader<'_> {
     }
 
     pub(super) fn inherit_file_settings(&mut self) {
-        Arc::make_mut(&mut self.entry.filter).switches = Arc::clone(&self.origin.tool_switches);
+        if !self.origin.tool_switches.is_empty() {
+            let filter = Arc::make_mut(self.entry.filter.get_or_insert_default());
+            filter.switches = Arc::clone(&self.origin.tool_switches);
+        }
         if let (None, Some(timeout)) = (self.entry.times.request, &self.origin.timeout) {
             self.time(Clock::Request, Unit::OfDialect, timeout, "timeout");
         }

@@ -80,7 +80,7 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         falls_back: matches!(entry.kind, Kind::Http { falls_back: true }),
         times: entry.times,
         protocol: entry.protocol,
-        filter: Arc::clone(&entry.filter),
+        filter: entry.filter.clone(),
         oauth,
         passthrough: entry.remote.passthrough.clone(),
         headers,

@@ -75,12 +75,10 @@ impl<'a> Expander<'a> {
             }
             self.provenance.clear();
         }
-        entry
-            .remote
-            .headers
-            .iter()
-            .filter_map(|header| self.header(header, &entry.remote))
-            .collect()
+        let Entry { remote, .. } = entry;
+        let mut headers = Vec::with_capacity(remote.headers.len());
+        headers.extend(remote.headers.iter().filter_map(|header| self.header(header, remote)));
+        headers
     }
 
     fn header(
