@@ -62,7 +62,8 @@ fn install() -> Result<()> {
     let scratch = tempfile::tempdir()?;
     let mut install = cargo("install --locked mcp-host-cli --git");
     install.arg(format!("file://{}", root().display())).arg("--root").arg(scratch.path());
-    install.arg("--target-dir").arg(target()).current_dir(&scratch).run()?;
+    // With our target directory, cargo would take the checkout's build for that of the commit.
+    install.env_remove("CARGO_TARGET_DIR").current_dir(&scratch).run()?;
     demo(scratch.path().join("bin/mcp-host"))
 }
 
