@@ -84,6 +84,10 @@ impl Error {
         }))
     }
 
+    pub(crate) fn shut_down() -> Self {
+        Self::new(ErrorKind::Usage, "the host has been shut down")
+    }
+
     pub(crate) fn of_server(kind: ErrorKind, server: &str, message: impl Into<String>) -> Self {
         Self::new(kind, message).with(|details| details.server = Some(server.to_owned()))
     }

@@ -49,7 +49,7 @@ impl Host {
         let id = agent.id().map(str::to_owned);
         let mut roster = self.0.roster.lock();
         if self.0.shared.stop.is_cancelled() {
-            return Err(Error::new(ErrorKind::Usage, "the host has been shut down"));
+            return Err(Error::shut_down());
         }
         let live = match roster.agents.get(&id) {
             Some(live) if live.table().agent.is_same_as(&agent) => Arc::clone(live),

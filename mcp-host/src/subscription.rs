@@ -44,7 +44,7 @@ impl Subscription {
         let tenant = Arc::clone(&server.caller.live().tenant);
         let keeper = Keeper { server, uri, updates, dropped, opened: Some(opened) };
         tenant.spawn(&Handle::current(), keeper.run());
-        let stopped = |_| Err(Error::new(ErrorKind::Usage, "the host has been shut down"));
+        let stopped = |_| Err(Error::shut_down());
         is_open.await.unwrap_or_else(stopped).map(|()| subscription)
     }
 

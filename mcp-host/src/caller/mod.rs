@@ -63,7 +63,7 @@ impl Caller {
             return Err(Error::new(ErrorKind::Usage, "the agent has been closed"));
         }
         if self.0.live.tenant.shared.stop.is_cancelled() {
-            return Err(Error::new(ErrorKind::Usage, "the host has been shut down"));
+            return Err(Error::shut_down());
         }
         Ok(self.0.live.table())
     }
