@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::discovery::{IssuerMetadata, lists};
-use crate::record::Stored;
+use crate::record::{Stored, UnknownMembers};
 use crate::remote::{Remote, secure_url};
 use crate::scopes::Scopes;
 
@@ -14,6 +14,8 @@ pub(crate) struct Client {
     /// Only a secret from dynamic registration. A configured one is never stored.
     pub(crate) secret: Option<Stored>,
     pub(crate) auth_method: AuthMethod,
+    #[serde(flatten)]
+    unknown: UnknownMembers,
 }
 
 /// How a client proves itself at the token endpoint.
@@ -52,13 +54,22 @@ pub(crate) struct Registration<'a> {
 }
 
 impl Client {
+    fn new(id: Secret, secret: Option<Secret>, auth_method: AuthMethod) -> Self {
+        Self {
+            id: Stored(id),
+            secret: secret.map(Stored),
+            auth_method,
+            unknown: UnknownMembers::new(),
+        }
+    }
+
     /// The client that was registered beforehand, if the config names one.
     pub(crate) fn configured(settings: &OAuthSettings, metadata: &IssuerMetadata) -> Option<Self> {
         let auth_method = match settings.client_secret {
             Some(_) => AuthMethod::for_secret(metadata),
             None => AuthMethod::Public,
         };
-        Some(Self { id: Stored(settings.client_id.clone()?), secret: None, auth_method })
+        Some(Self::new(settings.client_id.clone()?, None, auth_method))
     }
 
     /// The configured client, or else the metadata document, or else a new registration.
@@ -92,7 +103,7 @@ impl Client {
         if !url.is_ok_and(|url| url.scheme() == "https" && url.path() != "/") {
             return Err(AuthError::new("oauth.client_metadata_url must be HTTPS and have a path"));
         }
-        Ok(Self { id: Stored(address.clone()), secret: None, auth_method: AuthMethod::Public })
+        Ok(Self::new(address.clone(), None, AuthMethod::Public))
     }
 }
 
@@ -142,5 +153,5 @@ async fn register(
         Err(_) if asked == Public => AuthMethod::for_secret(metadata),
         Err(_) => asked,
     };
-    Ok(Client { id: Stored(id), secret: secret.map(Stored), auth_method })
+    Ok(Client::new(id, secret, auth_method))
 }

@@ -5,7 +5,7 @@ use serde::de::DeserializeOwned;
 use url::Url;
 
 use crate::challenge::Challenge;
-use crate::record::Authority;
+use crate::record::{Authority, UnknownMembers};
 use crate::remote::{Remote, secure_url};
 use crate::scopes::Scopes;
 
@@ -102,7 +102,16 @@ impl Discovery {
     fn new(metadata: IssuerMetadata, resource: String, scopes: Scopes) -> Result<Self, AuthError> {
         secure_url("the token endpoint", &metadata.token_endpoint)?;
         let (issuer, token_endpoint) = (metadata.issuer.clone(), metadata.token_endpoint.clone());
-        Ok(Self { authority: Authority { issuer, resource, token_endpoint }, metadata, scopes })
+        Ok(Self {
+            authority: Authority {
+                issuer,
+                resource,
+                token_endpoint,
+                unknown: UnknownMembers::new(),
+            },
+            metadata,
+            scopes,
+        })
     }
 }
 

@@ -1,13 +1,16 @@
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
-use mcp_host_core::{AuthError, Secret};
+use mcp_host_core::{AuthError, Grantee, Secret};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::client::Client;
 use crate::scopes::Scopes;
 
 const FORMAT: u64 = 1;
+
+/// Members that a later release wrote. They are written back, so that releases can share a store.
+pub(crate) type UnknownMembers = serde_json::Map<String, serde_json::Value>;
 
 /// One agent's tokens for one server, with the issuer and client that they belong to.
 ///
@@ -56,6 +59,7 @@ impl fmt::Debug for TokenRecord {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
+    pub(crate) owner: Owner,
     pub(crate) authority: Authority,
     pub(crate) client: Client,
     /// What was asked for when the tokens were obtained.
@@ -63,6 +67,28 @@ pub(crate) struct Record {
     /// What the server has demanded in refusals. Every later login asks for these too.
     pub(crate) demanded_scopes: Scopes,
     pub(crate) tokens: Tokens,
+    #[serde(flatten)]
+    pub(crate) unknown: UnknownMembers,
+}
+
+/// Who logged in, and to what. The key is a hash, and can't tell.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Owner {
+    agent_id: Option<String>,
+    /// The server's name at the time of the login.
+    pub(crate) server_id: String,
+    #[serde(flatten)]
+    unknown: UnknownMembers,
+}
+
+impl Owner {
+    pub(crate) fn of(Grantee { agent_id, server_id, .. }: &Grantee) -> Self {
+        Self {
+            agent_id: agent_id.clone(),
+            server_id: server_id.clone(),
+            unknown: UnknownMembers::new(),
+        }
+    }
 }
 
 /// Who issues the tokens, and for what. Issuer and resource are compared and sent as written.
@@ -71,6 +97,8 @@ pub(crate) struct Authority {
     pub(crate) issuer: String,
     pub(crate) resource: String,
     pub(crate) token_endpoint: String,
+    #[serde(flatten)]
+    pub(crate) unknown: UnknownMembers,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

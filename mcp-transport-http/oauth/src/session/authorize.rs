@@ -9,7 +9,7 @@ use crate::challenge::Challenge;
 use crate::client::Client;
 use crate::discovery::{Discovery, discover, lists};
 use crate::login::{Login, OFFLINE_ACCESS};
-use crate::record::{Record, Tokens};
+use crate::record::{Owner, Record, Tokens, UnknownMembers};
 use crate::remote::Remote;
 use crate::scopes::Scopes;
 use crate::store::StoreLock;
@@ -53,8 +53,15 @@ impl Holder {
             }
             None => self.log_in_as_client(&remote, &discovery, &scopes).await?,
         };
-        let authority = discovery.authority;
-        let record = Record { authority, client, scopes, demanded_scopes, tokens };
+        let record = Record {
+            owner: Owner::of(&self.grantee),
+            authority: discovery.authority,
+            client,
+            scopes,
+            demanded_scopes,
+            tokens,
+            unknown: UnknownMembers::new(),
+        };
         self.update(|_| Some(record)).await?;
         tracing::debug!(server = self.grantee.server_id, "logged in");
         Ok(())

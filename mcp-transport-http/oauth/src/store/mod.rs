@@ -1,6 +1,7 @@
 mod file;
 mod memory;
 
+use std::collections::BTreeSet;
 use std::fmt;
 
 use mcp_host_core::{AuthError, BoxFuture, Grant, Grantee, Secret};
@@ -9,6 +10,7 @@ use sha2::{Digest, Sha256};
 pub use self::file::FileStore;
 pub use self::memory::MemoryStore;
 use crate::TokenRecord;
+use crate::scopes::Scopes;
 
 /// Keeps one [`TokenRecord`] for each key: in files, a keychain or a database.
 ///
@@ -48,14 +50,20 @@ impl StoreKey {
         &self.0
     }
 
-    /// Part of the stored format: changing what is hashed logs everybody out.
-    pub(crate) fn of(Grantee { agent_id, endpoint, settings, .. }: &Grantee) -> Self {
+    /// The key of `grantee`'s record, which is the same in every release.
+    pub fn of(grantee: &Grantee) -> Self {
+        let Grantee { agent_id, endpoint, settings, .. } = grantee;
         let url = endpoint.url().map(Secret::expose);
-        let client_id = settings.client_id.as_ref().map(Secret::expose);
+        let client_id = settings
+            .client_id
+            .as_ref()
+            .or(settings.client_metadata_url.as_ref())
+            .map(Secret::expose);
         let issuer = settings.issuer.as_ref().map(Secret::expose);
         // With no person to log in again, only a new key makes other scopes take effect.
+        let scopes = Scopes::from_lists(settings.scopes.iter().map(Secret::expose));
         let unattended_scopes = (settings.grant == Grant::ClientCredentials)
-            .then(|| settings.scopes.iter().map(Secret::expose).collect::<Vec<_>>());
+            .then(|| scopes.iter().collect::<BTreeSet<_>>());
         let owner = serde_json::json!([agent_id, url, client_id, issuer, unattended_scopes]);
         Self(format!("{:x}", Sha256::digest(owner.to_string())))
     }

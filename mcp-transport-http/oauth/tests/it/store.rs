@@ -1,8 +1,9 @@
 use std::fs;
 use std::path::Path;
 
-use mcp_host_core::{Authorizer, Endpoint, Grant, Grantee};
-use mcp_transport_oauth::OAuth;
+use mcp_host_core::{Authorizer, Endpoint, Grant, Grantee, OAuthSettings};
+use mcp_transport_oauth::{OAuth, StoreKey};
+use serde_json::json;
 
 use crate::mock::{Mock, unauthorized};
 use crate::user::{Machine, assert_says, browse, reject, token, with_client};
@@ -113,6 +114,66 @@ async fn a_store_in_the_first_format_opens_and_renews() {
     assert_eq!(token(&machine.unattended(grantee)).await, mock.access_token());
     assert_eq!(mock.sent("/token", "client_secret"), ["example-secret"]);
     assert_eq!(mock.sent("/token", "resource"), ["https://crm.invalid"]);
+}
+
+/// A key that changes logs its users out.
+#[test]
+fn keys_are_those_of_the_first_format() {
+    let key = |configure: &dyn Fn(&mut OAuthSettings)| {
+        let mut grantee = Grantee::new("crm", Endpoint::http("https://crm.invalid/mcp"));
+        configure(&mut grantee.settings);
+        StoreKey::of(&grantee).as_str().to_owned()
+    };
+    assert_eq!(
+        key(&|it| it.scopes = vec!["read".into()]),
+        "82cd0c68442390bfdeb678d08055618036378935ae63a3bc4d1a3b95b1cf8a8a"
+    );
+    assert_eq!(
+        key(&|it| it.client_id = Some("nightly".into())),
+        "4c066d6ee3cb001f4185f3a8c47a140436f0ecc219158fb638b180578ba4aae3"
+    );
+    assert_eq!(
+        key(&|it| it.client_metadata_url = Some("https://app.invalid/client.json".into())),
+        "9f2e5452acbbaf1e3ef16d85a97f14123c277e90d24c67a2c0644bf8ebf8af3c"
+    );
+    assert_eq!(
+        key(&|it| it.issuer = Some("https://id.invalid".into())),
+        "2d1e3c281dda2be1942634d26e6c6f08fc39157b0c6c96086e04224cd4b37aef"
+    );
+    for scopes in [["read", "write"], ["write read", "write"]] {
+        let unattended = key(&|it| {
+            it.grant = Grant::ClientCredentials;
+            it.scopes = scopes.map(Into::into).into();
+        });
+        assert_eq!(unattended, "4d4ea286dec9a7f820e2f8b2784933edcfab4274f7be474c59da52d1cec63d4a");
+    }
+}
+
+#[tokio::test]
+async fn a_record_names_its_owner() {
+    let (mock, machine) = (Mock::start().await, Machine::new());
+    let mut grantee = mock.grantee();
+    grantee.agent_id = Some("billing".into());
+    machine.attended(grantee).login(None).await.unwrap();
+    assert_eq!(machine.read_record()["owner"], json!({"agent_id": "billing", "server_id": "crm"}));
+}
+
+#[tokio::test]
+async fn members_of_a_later_release_survive_a_refresh() {
+    let mock = Mock::start().await;
+    let machine = Machine::logged_in(&mock).await;
+    machine.expire();
+    machine.edit_record(|record| {
+        for object in ["", "/owner", "/authority", "/client"] {
+            record.pointer_mut(object).unwrap()["later"] = json!({"in": [object, 1]});
+        }
+    });
+    let mut expected = machine.read_record();
+    token(&machine.unattended(mock.grantee())).await;
+    let renewed = machine.read_record();
+    assert_eq!((mock.refreshes(), &renewed["tokens"]["access"]), (1, &json!(mock.access_token())));
+    expected["tokens"] = renewed["tokens"].clone();
+    assert_eq!(renewed, expected);
 }
 
 #[tokio::test]

@@ -97,8 +97,12 @@ impl Machine {
         self.files().into_iter().find(|file| file.extension().unwrap() == "json").unwrap()
     }
 
+    pub(crate) fn read_record(&self) -> Value {
+        serde_json::from_slice(&fs::read(self.record()).unwrap()).unwrap()
+    }
+
     pub(crate) fn edit_record(&self, edit: impl FnOnce(&mut Value)) {
-        let mut record = serde_json::from_slice(&fs::read(self.record()).unwrap()).unwrap();
+        let mut record = self.read_record();
         edit(&mut record);
         fs::write(self.record(), record.to_string()).unwrap();
     }
