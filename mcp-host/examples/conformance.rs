@@ -9,9 +9,9 @@
 
 use std::env;
 
-use mcp_host::oauth::{LoginPrompt, OAuth};
-use mcp_host::protocol::AuthError;
-use mcp_host::{Agent, Config, Handlers, Host, Question, Secret, Server, Tool};
+use mcp_host::oauth::{LoginAnswer, LoginPrompt, OAuth};
+use mcp_host::protocol::{AuthError, Endpoint};
+use mcp_host::{Agent, Config, Handlers, Host, Question, Server, Tool};
 use mcp_transport_http::HttpConnector;
 use serde_json::{Value, json};
 
@@ -123,17 +123,17 @@ fn required_fields(schema: &Value) -> Value {
 }
 
 /// Stands in for the browser: opens the address, and follows its redirect to the callback.
-async fn browse(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {
+async fn browse(prompt: LoginPrompt) -> Result<LoginAnswer, AuthError> {
     let follow = async {
         let page = get(prompt.address().expose()).await?;
         let callback = page.headers().get("location").ok_or("the login page did not redirect")?;
         let callback = callback.to_str()?.to_owned();
         get(&callback).await
     };
-    follow.await.map(|_| None).map_err(|error| AuthError::new(error.to_string()))
+    follow.await.map(|_| LoginAnswer::wait()).map_err(|error| AuthError::new(error.to_string()))
 }
 
 async fn get(url: &str) -> Result<http::Response<Vec<u8>>> {
     let request = http::Request::get(url).body(Vec::new())?;
-    Ok(HttpConnector::new().exchange(request, None, 1 << 20).await?)
+    Ok(HttpConnector::new().exchange(request, &Endpoint::http(url), 1 << 20).await?)
 }

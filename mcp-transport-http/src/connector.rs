@@ -1,5 +1,4 @@
 use std::fmt;
-use std::path::Path;
 use std::sync::Arc;
 
 use mcp_host_core::{
@@ -36,17 +35,19 @@ impl HttpConnector {
 
     /// Makes one plain request, under the transports' rules for proxies, certificates and redirects.
     ///
-    /// Every status is `Ok`, and a body of more than `max_bytes` is an error. It sets no deadline.
+    /// It goes to the request's own URL, with the connection settings of `endpoint`, such as its
+    /// `ca_file`. Every status is `Ok`, and a body of more than `max_bytes` is an error. It sets no
+    /// deadline.
     pub async fn exchange(
         &self,
         request: http::Request<Vec<u8>>,
-        ca_file: Option<&Path>,
+        endpoint: &Endpoint,
         max_bytes: usize,
     ) -> Result<http::Response<Vec<u8>>, TransportError> {
         let (head, body) = request.into_parts();
         let url = parse_url(&head.uri.to_string())?;
         let body = (!body.is_empty() || !head.method.is_safe()).then_some(body);
-        let client = self.clients.trusting(ca_file)?;
+        let client = self.clients.trusting(endpoint.ca_file())?;
         let mut response = client.request(head.method, &url, head.headers, body).await?;
 
         let mut whole = http::Response::new(Vec::new());

@@ -14,3 +14,4 @@ mod streamable;
 mod tls;
 
 pub use connector::HttpConnector;
+pub use mcp_host_core as protocol;

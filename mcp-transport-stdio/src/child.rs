@@ -35,7 +35,7 @@ pub(crate) const LAST_WORDS: Duration = Duration::from_millis(250);
 /// # }
 /// ```
 pub struct ChildProcess {
-    id: Option<u32>,
+    id: u32,
     supervisor: Arc<Supervisor>,
     stderr: Arc<Mutex<Tail>>,
     /// The task that drains stderr. It ends with the pipe, or with this value.
@@ -46,7 +46,7 @@ pub struct ChildProcess {
 
 impl ChildProcess {
     /// Starts `command`, and gives its stdout and stdin. Its stderr is drained, line by line, into
-    /// the output handler of `options`.
+    /// the output handler of `options`, whose headers and limits are ignored.
     pub async fn spawn(
         command: &Command,
         options: ConnectOptions,
@@ -60,18 +60,20 @@ impl ChildProcess {
         }
         let (group, pipes) =
             Group::spawn(process).map_err(|error| failure::of_spawn(command, &error))?;
+        let id = group
+            .leader_id()
+            .ok_or_else(|| failure::of_spawn(command, &io::Error::other("it has no process id")))?;
 
         let stderr = Arc::<Mutex<Tail>>::default();
         let (running, draining) = watch::channel(());
         let task = drain(pipes.stderr, Arc::clone(&stderr), options, running);
         let drain = tokio::spawn(task).abort_handle();
-        let id = group.leader_id();
         let child = Self { id, supervisor: Supervisor::start(group), stderr, drain, draining };
         Ok((child, ChildOutput(pipes.stdout), ChildInput(Some(pipes.stdin))))
     }
 
     /// The process id that the child started with.
-    pub fn id(&self) -> Option<u32> {
+    pub fn id(&self) -> u32 {
         self.id
     }
 

@@ -13,6 +13,7 @@ mod tail;
 mod transport;
 
 pub use child::{ChildInput, ChildOutput, ChildProcess};
+pub use mcp_host_core as protocol;
 pub use transport::StdioConnector;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

@@ -1,7 +1,6 @@
 //! The person's part of an OAuth login: the address, the browser and the pasted callback.
 
-use mcp_host::Secret;
-use mcp_host::oauth::{FileStore, LoginPrompt, OAuth};
+use mcp_host::oauth::{FileStore, LoginAnswer, LoginPrompt, OAuth};
 use mcp_host::protocol::AuthError;
 
 use crate::ui::{self, Label};
@@ -35,10 +34,10 @@ fn announce(prompt: &LoginPrompt) {
     ui::write_stderr(&format!("To log in to `{server}`, open this address:\n\n{address}\n\n"));
 }
 
-async fn open_browser(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {
+async fn open_browser(prompt: LoginPrompt) -> Result<LoginAnswer, AuthError> {
     announce(&prompt);
     open_in_browser(prompt.address().expose().to_owned());
-    Ok(None)
+    Ok(LoginAnswer::wait())
 }
 
 pub(crate) fn open_in_browser(address: String) {
@@ -54,15 +53,15 @@ pub(crate) fn open_in_browser(address: String) {
     });
 }
 
-async fn await_paste(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {
+async fn await_paste(prompt: LoginPrompt) -> Result<LoginAnswer, AuthError> {
     announce(&prompt);
     ui::write_stderr("If the browser is on another machine, paste the address that it ends on.\n");
     while let Some(line) = ui::read_line().await {
         match line.trim() {
             "" => {}
-            pasted if prompt.accepts(pasted) => return Ok(Some(pasted.into())),
+            pasted if prompt.accepts(pasted) => return Ok(LoginAnswer::pasted(pasted)),
             _ => ui::tell(Label::Warning, "that is not this login's callback URL; try again"),
         }
     }
-    Ok(None)
+    Ok(LoginAnswer::wait())
 }

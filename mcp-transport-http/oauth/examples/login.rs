@@ -2,8 +2,8 @@
 
 use std::error::Error;
 
-use mcp_host_core::{Authorizer, Endpoint, Grantee};
-use mcp_transport_oauth::OAuth;
+use mcp_transport_oauth::protocol::{Authorizer, Endpoint, Grantee};
+use mcp_transport_oauth::{LoginAnswer, OAuth};
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<(), Box<dyn Error>> {
@@ -14,7 +14,7 @@ async fn main() -> Result<(), Box<dyn Error>> {
     let oauth = OAuth::builder()
         .on_login(|prompt| async move {
             println!("Open this address in a browser:\n{}", prompt.address().expose());
-            Ok(None)
+            Ok(LoginAnswer::wait())
         })
         .build();
 

@@ -15,7 +15,9 @@ mod store;
 mod token;
 mod vault;
 
-pub use login::LoginPrompt;
+pub use login::{LoginAnswer, LoginPrompt};
+pub use mcp_host_core as protocol;
+pub use mcp_transport_http::HttpConnector;
 pub use oauth::{OAuth, OAuthBuilder};
 pub use record::TokenRecord;
 pub use store::{FileStore, MemoryStore, StoreKey, StoreLock, TokenStore};

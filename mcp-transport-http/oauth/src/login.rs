@@ -18,7 +18,7 @@ use crate::token::{self, Proof};
 pub(crate) const OFFLINE_ACCESS: &str = "offline_access";
 
 pub(crate) type LoginHandler =
-    Arc<dyn Fn(LoginPrompt) -> BoxFuture<'static, Result<Option<Secret>, AuthError>> + Send + Sync>;
+    Arc<dyn Fn(LoginPrompt) -> BoxFuture<'static, Result<LoginAnswer, AuthError>> + Send + Sync>;
 
 /// A login that waits for a person. See [`OAuthBuilder::on_login`].
 #[derive(Clone, Debug)]
@@ -48,6 +48,24 @@ impl LoginPrompt {
     /// Whether `pasted` is this login's callback URL, so that a handler can ask again after a slip.
     pub fn accepts(&self, pasted: &str) -> bool {
         Callback::parse(pasted, &self.state).is_some()
+    }
+}
+
+/// How a login goes on, once its [`LoginPrompt`] has been shown.
+#[derive(Clone, Debug)]
+pub struct LoginAnswer {
+    pasted: Option<Secret>,
+}
+
+impl LoginAnswer {
+    /// Waits for the browser to reach the callback on loopback.
+    pub fn wait() -> Self {
+        Self { pasted: None }
+    }
+
+    /// Completes the login with the callback URL that the browser ended on.
+    pub fn pasted(url: impl Into<Secret>) -> Self {
+        Self { pasted: Some(url.into()) }
     }
 }
 
@@ -126,7 +144,7 @@ impl Login<'_> {
     async fn ask(&self, prompt: LoginPrompt, redirect: &Redirect) -> Result<Callback, AuthError> {
         let state = prompt.state.clone();
         let pasted = async {
-            let Some(pasted) = (self.handler)(prompt).await? else {
+            let Some(pasted) = (self.handler)(prompt).await?.pasted else {
                 return Ok(None);
             };
             Callback::parse(pasted.expose(), &state).map(Some).ok_or_else(|| {

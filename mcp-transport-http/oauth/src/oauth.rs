@@ -3,11 +3,11 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
-use mcp_host_core::{AuthError, Authorizer, Credentials, Grantee, Secret};
+use mcp_host_core::{AuthError, Authorizer, Credentials, Grantee};
 use mcp_transport_http::HttpConnector;
 use tokio::sync::watch;
 
-use crate::login::{LoginHandler, LoginPrompt};
+use crate::login::{LoginAnswer, LoginHandler, LoginPrompt};
 use crate::session::Session;
 use crate::store::{MemoryStore, StoreKey, TokenStore};
 use crate::vault::Vault;
@@ -119,12 +119,11 @@ impl OAuthBuilder {
     /// Who shows a person the address to log in at. With a handler, a refused request starts a
     /// login by itself. Without one it fails, and [`AuthError::needs_login`] is true.
     ///
-    /// The handler returns `None` to wait for the browser on the loopback callback, or the callback
-    /// URL that the person pasted. Its future is dropped if the browser arrives first.
+    /// The handler's future is dropped if the browser reaches the callback before it answers.
     pub fn on_login<F, Fut>(self, handler: F) -> Self
     where
         F: Fn(LoginPrompt) -> Fut + Send + Sync + 'static,
-        Fut: Future<Output = Result<Option<Secret>, AuthError>> + Send + 'static,
+        Fut: Future<Output = Result<LoginAnswer, AuthError>> + Send + 'static,
     {
         Self { on_login: Some(Arc::new(move |prompt| Box::pin(handler(prompt)))), ..self }
     }

@@ -98,7 +98,7 @@ impl Remote {
         }
         self.scrubber.add_headers(headers);
 
-        let exchange = self.connector.exchange(request, self.endpoint.ca_file(), MAX_ANSWER_BYTES);
+        let exchange = self.connector.exchange(request, &self.endpoint, MAX_ANSWER_BYTES);
         let response = tokio::time::timeout(self.timeout, exchange)
             .await
             .map_err(|_| AuthError::new(format!("{what} did not answer in {:?}", self.timeout)))?

@@ -96,7 +96,8 @@ async fn a_plain_exchange_gives_any_status_and_bounds_the_body() {
         .rule(Rule::http("GET").then(Action::http(200, &[], "seventeen bytes !")))
         .http();
     let request = http::Request::post(server.url()).header("x-own", "1").body(b"a=b".to_vec());
-    let response = HttpConnector::new().exchange(request.unwrap(), None, 5).await.unwrap();
+    let unrelated = endpoint(&target);
+    let response = HttpConnector::new().exchange(request.unwrap(), &unrelated, 5).await.unwrap();
     assert_eq!((response.status().as_u16(), &response.body()[..]), (307, &b"moved"[..]));
     assert_eq!(response.headers()["location"], target.url());
     assert!(target.record().received().is_empty());

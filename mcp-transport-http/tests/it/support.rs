@@ -168,7 +168,8 @@ pub(crate) async fn get(
     url: &str,
     ca_file: Option<&std::path::Path>,
 ) -> Result<http::Response<Vec<u8>>, TransportError> {
+    let endpoint = ca_file.into_iter().fold(Endpoint::http(url), Endpoint::with_ca_file);
     HttpConnector::new()
-        .exchange(http::Request::get(url).body(Vec::new()).unwrap(), ca_file, 16)
+        .exchange(http::Request::get(url).body(Vec::new()).unwrap(), &endpoint, 16)
         .await
 }

@@ -34,7 +34,7 @@ async fn a_child_gets_its_last_message_and_exits_by_itself() {
     assert_eq!(child.wait().await.unwrap().code(), Some(4));
     assert_eq!(child.stderr_tail().expose(), "bye");
     child.close().await.unwrap();
-    assert!(!exists(child.id().unwrap()));
+    assert!(!exists(child.id()));
 }
 
 #[tokio::test]

@@ -19,6 +19,7 @@ const LONGEST_LOCK_POLL: Duration = Duration::from_millis(200);
 /// damaged, or that a newer release wrote, is reported and left as it is.
 #[derive(Clone, Debug)]
 pub struct FileStore {
+    /// `None` for a user without a home directory.
     directory: Option<PathBuf>,
 }
 
@@ -36,11 +37,6 @@ impl FileStore {
         Self { directory: state.map(|state| state.join("mcp-host").join("tokens")) }
     }
 
-    /// Where the files are, or `None` for a user without a home directory.
-    pub fn directory(&self) -> Option<&Path> {
-        self.directory.as_deref()
-    }
-
     /// Runs `work` on the key's file, off the async threads.
     async fn with_file<T: Send + 'static>(
         &self,
@@ -48,7 +44,7 @@ impl FileStore {
         extension: &str,
         work: impl FnOnce(&Path) -> io::Result<T> + Send + 'static,
     ) -> Result<T, AuthError> {
-        let directory = self.directory().ok_or_else(|| {
+        let directory = self.directory.as_ref().ok_or_else(|| {
             AuthError::new("there is no home directory to keep tokens in; set HOME")
         })?;
         let path = directory.join(key.as_str()).with_extension(extension);

@@ -3,6 +3,7 @@ mod memory;
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::{Arc, Mutex};
 
 use mcp_host_core::{AuthError, BoxFuture, Grant, Grantee, Secret};
 use sha2::{Digest, Sha256};
@@ -39,6 +40,41 @@ pub trait TokenStore: Send + Sync + 'static {
     /// hold the lock for as long as a person takes to log in.
     fn lock<'a>(&'a self, key: &'a StoreKey) -> BoxFuture<'a, Result<StoreLock, AuthError>>;
 }
+
+macro_rules! forward_token_store {
+    ($pointer:ident) => {
+        impl<T: TokenStore + ?Sized> TokenStore for $pointer<T> {
+            fn load<'a>(
+                &'a self,
+                key: &'a StoreKey,
+            ) -> BoxFuture<'a, Result<Option<TokenRecord>, AuthError>> {
+                T::load(self, key)
+            }
+
+            fn save<'a>(
+                &'a self,
+                key: &'a StoreKey,
+                record: &'a TokenRecord,
+            ) -> BoxFuture<'a, Result<(), AuthError>> {
+                T::save(self, key, record)
+            }
+
+            fn remove<'a>(&'a self, key: &'a StoreKey) -> BoxFuture<'a, Result<(), AuthError>> {
+                T::remove(self, key)
+            }
+
+            fn lock<'a>(
+                &'a self,
+                key: &'a StoreKey,
+            ) -> BoxFuture<'a, Result<StoreLock, AuthError>> {
+                T::lock(self, key)
+            }
+        }
+    };
+}
+
+forward_token_store!(Arc);
+forward_token_store!(Box);
 
 /// Names a record or a lock. It is a hash, so it shows neither the agent nor the server's URL.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -81,8 +117,9 @@ pub struct StoreLock {
 
 impl StoreLock {
     /// A lock that is held until `guard` is dropped.
-    pub fn new(guard: impl Send + Sync + 'static) -> Self {
-        Self { _guard: Box::new(guard) }
+    pub fn new(guard: impl Send + 'static) -> Self {
+        // The mutex is never locked. It makes any guard `Sync`.
+        Self { _guard: Box::new(Mutex::new(guard)) }
     }
 }
 

@@ -3,14 +3,16 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::join_all;
 use mcp_host_core::{Authorizer, Credentials, Grant};
-use mcp_transport_oauth::{LoginPrompt, OAuth};
+use mcp_transport_oauth::{LoginAnswer, LoginPrompt, OAuth};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::mpsc;
 use url::Url;
 
 use crate::mock::{CLIENT_SECRET, ISSUER_DOCUMENT, Mock, unauthorized};
-use crate::user::{Machine, assert_says, browse, consent, get, log_in, reject, token, with_client};
+use crate::user::{
+    Machine, assert_says, browse, consent, get, log_in, paste, reject, token, with_client,
+};
 
 /// Credentials whose prompts the test answers itself.
 fn prompting(
@@ -19,7 +21,7 @@ fn prompting(
     let (sender, prompts) = mpsc::unbounded_channel();
     let oauth = OAuth::builder().on_login(move |prompt| {
         sender.send(prompt).unwrap();
-        std::future::ready(Ok(None))
+        std::future::ready(Ok(LoginAnswer::wait()))
     });
     let mut grantee = mock.grantee();
     grantee.agent_id = Some("billing".into());
@@ -38,6 +40,15 @@ async fn a_login_registers_a_native_client_and_outlasts_the_process() {
     let requests = mock.paths().len();
     assert_eq!(token(&machine.unattended(mock.grantee())).await, mock.access_token());
     assert_eq!(mock.paths().len(), requests);
+}
+
+#[tokio::test]
+async fn a_registration_carries_the_client_name() {
+    let mock = Mock::start().await;
+    for builder in [OAuth::builder(), OAuth::builder().client_name("Billing desk")] {
+        builder.on_login(browse).build().credentials(mock.grantee()).login(None).await.unwrap();
+    }
+    assert_eq!(mock.sent("/register", "client_name"), ["mcp-host", "Billing desk"]);
 }
 
 #[tokio::test]
@@ -60,14 +71,14 @@ async fn a_pasted_callback_completes_the_login() {
     let oauth = OAuth::builder().on_login(|prompt| async move {
         let pasted = format!(" '{}#_=_'\r\n", consent(&prompt).await);
         assert!(prompt.accepts(&pasted) && !prompt.accepts(prompt.address().expose()));
-        Ok(Some(pasted.into()))
+        Ok(LoginAnswer::pasted(pasted))
     });
     let credentials = oauth.build().credentials(mock.grantee());
     credentials.login(None).await.unwrap();
     assert_eq!(token(&credentials).await, mock.access_token());
 
     mock.state().callback_patch = json!({"state": "of another login"});
-    let oauth = OAuth::builder().on_login(|it| async move { Ok(Some(consent(&it).await.into())) });
+    let oauth = OAuth::builder().on_login(paste);
     let outcome = oauth.build().credentials(mock.grantee()).login(None).await;
     assert_says(outcome, "not this login's callback URL");
     assert_eq!(mock.requests("/token").len(), 1);
@@ -145,7 +156,7 @@ async fn a_login_goes_on_when_the_request_that_began_it_gives_up() {
 async fn a_login_that_nobody_completes_times_out_and_keeps_the_old_one() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
-    let oauth = machine.oauth().on_login(|_| async { Ok(None) });
+    let oauth = machine.oauth().on_login(|_| async { Ok(LoginAnswer::wait()) });
     let oauth = oauth.login_timeout(Duration::from_millis(50)).build();
     assert_says(oauth.credentials(mock.grantee()).login(None).await, "nobody completed the login");
     assert_eq!(token(&machine.unattended(mock.grantee())).await, mock.access_token());
@@ -175,10 +186,10 @@ async fn an_https_redirect_uri_is_sent_as_written_and_answered_by_the_applicatio
     let mock = Mock::start().await;
     let mut grantee = mock.grantee();
     grantee.settings.redirect_uri = Some("https://app.invalid".into());
-    let waiting = OAuth::builder().on_login(|_| async { Ok(None) }).build();
+    let waiting = OAuth::builder().on_login(|_| async { Ok(LoginAnswer::wait()) }).build();
     assert_says(waiting.credentials(grantee.clone()).login(None).await, "has to be pasted");
 
-    let oauth = OAuth::builder().on_login(|it| async move { Ok(Some(consent(&it).await.into())) });
+    let oauth = OAuth::builder().on_login(paste);
     oauth.build().credentials(grantee).login(None).await.unwrap();
     assert_eq!(mock.sent("/token", "redirect_uri"), ["https://app.invalid"]);
 }

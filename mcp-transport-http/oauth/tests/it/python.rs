@@ -17,7 +17,7 @@ async fn list_tools(url: &str, token: Option<&str>) -> http::Response<Vec<u8>> {
         request = request.header("authorization", format!("Bearer {token}"));
     }
     let request = request.body(br#"{"jsonrpc":"2.0","id":1,"method":"tools/list"}"#.to_vec());
-    HttpConnector::new().exchange(request.unwrap(), None, 1 << 20).await.unwrap()
+    HttpConnector::new().exchange(request.unwrap(), &Endpoint::http(url), 1 << 20).await.unwrap()
 }
 
 #[tokio::test]

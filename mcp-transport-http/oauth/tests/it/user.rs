@@ -5,9 +5,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_host_core::{AuthError, Authorizer, Credentials, Grant, Grantee, Secret};
+use mcp_host_core::{AuthError, Authorizer, Credentials, Endpoint, Grant, Grantee};
 use mcp_transport_http::HttpConnector;
-use mcp_transport_oauth::{FileStore, LoginPrompt, OAuth, OAuthBuilder};
+use mcp_transport_oauth::{FileStore, LoginAnswer, LoginPrompt, OAuth, OAuthBuilder};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -15,7 +15,7 @@ use crate::mock::{CLIENT_SECRET, Mock, unauthorized};
 
 pub(crate) async fn get(url: &str) -> http::Response<Vec<u8>> {
     let request = http::Request::get(url).body(Vec::new()).unwrap();
-    HttpConnector::new().exchange(request, None, 1 << 20).await.unwrap()
+    HttpConnector::new().exchange(request, &Endpoint::http(url), 1 << 20).await.unwrap()
 }
 
 /// Consents, and gives the address that the browser is sent back to.
@@ -23,9 +23,13 @@ pub(crate) async fn consent(prompt: &LoginPrompt) -> String {
     get(prompt.address().expose()).await.headers()["location"].to_str().unwrap().to_owned()
 }
 
-pub(crate) async fn browse(prompt: LoginPrompt) -> Result<Option<Secret>, AuthError> {
+pub(crate) async fn browse(prompt: LoginPrompt) -> Result<LoginAnswer, AuthError> {
     get(&consent(&prompt).await).await;
-    Ok(None)
+    Ok(LoginAnswer::wait())
+}
+
+pub(crate) async fn paste(prompt: LoginPrompt) -> Result<LoginAnswer, AuthError> {
+    Ok(LoginAnswer::pasted(consent(&prompt).await))
 }
 
 pub(crate) async fn token(credentials: &Arc<dyn Credentials>) -> String {
