@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 use std::path::Path;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use futures_util::FutureExt;
@@ -14,7 +14,7 @@ use tokio::sync::Semaphore;
 use url::Url;
 
 use crate::tls::CaFile;
-use crate::{failure, proxy, tls};
+use crate::{failure, lock, proxy, tls};
 
 /// Node and uvicorn close an idle connection after 5 s. A request that crosses that close on the
 /// wire has an unknown outcome, so we let go first.
@@ -40,7 +40,7 @@ impl Clients {
 
     pub(crate) fn trusting(&self, ca_file: Option<&Path>) -> Result<Client, TransportError> {
         let ca_file = ca_file.map(CaFile::find).transpose()?;
-        let mut clients = self.built.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut clients = lock(&self.built);
         if let Some((_, client)) = clients.iter().find(|(known, _)| *known == ca_file) {
             return Ok(client.clone());
         }

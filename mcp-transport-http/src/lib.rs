@@ -15,3 +15,10 @@ mod tls;
 
 pub use connector::HttpConnector;
 pub use mcp_host_core as protocol;
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic in one request must not fail all the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -4,11 +4,12 @@ use std::time::{Duration, SystemTime};
 
 use http::header::{DATE, LOCATION, RETRY_AFTER, WWW_AUTHENTICATE};
 use http::{HeaderMap, StatusCode};
-use mcp_host_core::{Cause, Delivery, Message, RpcError, TransportError};
+use mcp_host_core::{Cause, Delivery, Message, ReceiveLimits, RpcError, TransportError};
 use reqwest::Response;
 use url::Url;
 
 use crate::body;
+use crate::decoder::{Cursor, Decoder};
 
 const BODY_BYTES: usize = 256 << 10;
 /// The status is the answer. A body that is slow to come must not hold it up.
@@ -80,13 +81,16 @@ impl Refusal {
         rpc_error.into_iter().fold(error.with_status(status), TransportError::with_rpc_error)
     }
 
-    /// The JSON-RPC message in the body, bare or as the one line of data in an event.
+    /// The JSON-RPC message in the body, bare or in an event.
     fn message(&self) -> Option<Message> {
         Message::parse(&self.body).ok().or_else(|| {
-            let lines = self.body.split(|byte| matches!(byte, b'\n' | b'\r'));
-            lines
-                .filter_map(|line| line.strip_prefix(b"data:"))
-                .find_map(|d| Message::parse(d).ok())
+            let limits = ReceiveLimits::new(self.body.len(), self.body.len());
+            let mut decoder = Decoder::new(limits.meter(), Cursor::default());
+            let mut first = None;
+            let keep_first =
+                |_, data: &[u8]| first = first.take().or_else(|| Message::parse(data).ok());
+            decoder.feed(&self.body, keep_first).ok()?;
+            first.or_else(|| Message::parse(decoder.finish()).ok())
         })
     }
 

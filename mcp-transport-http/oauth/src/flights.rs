@@ -1,8 +1,10 @@
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use futures_util::FutureExt;
 use futures_util::future::{Shared, WeakShared};
 use mcp_host_core::{AuthError, BoxFuture};
+
+use crate::lock;
 
 type Work<T> = BoxFuture<'static, Result<T, AuthError>>;
 
@@ -23,7 +25,7 @@ impl<Need: PartialEq, T: Clone> Flights<Need, T> {
         work: impl Future<Output = Result<T, AuthError>> + Send + 'static,
     ) -> Shared<Work<T>> {
         let under_way = |flight: &WeakShared<_>| flight.upgrade().filter(|it| it.peek().is_none());
-        let mut flights = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut flights = lock(&self.0);
         flights.retain(|(_, flight)| under_way(flight).is_some());
         let same = flights.iter().find(|(known, _)| *known == need);
         same.and_then(|(_, flight)| under_way(flight)).unwrap_or_else(|| {

@@ -21,3 +21,10 @@ pub use mcp_transport_http::HttpConnector;
 pub use oauth::{OAuth, OAuthBuilder};
 pub use record::TokenRecord;
 pub use store::{FileStore, MemoryStore, StoreKey, StoreLock, TokenStore};
+
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+/// A panic in one request must not fail all the others.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,12 +1,13 @@
 use std::collections::HashMap;
 use std::fmt;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
 use mcp_host_core::{AuthError, Authorizer, Credentials, Grantee};
 use mcp_transport_http::HttpConnector;
 use tokio::sync::watch;
 
+use crate::lock;
 use crate::login::{LoginAnswer, LoginHandler, LoginPrompt};
 use crate::session::Session;
 use crate::store::{MemoryStore, StoreKey, TokenStore};
@@ -65,7 +66,7 @@ impl OAuth {
 
     /// Credentials with one key share a vault, so that a logout reaches all of them at once.
     fn vault(&self, key: StoreKey) -> Arc<Vault> {
-        let mut vaults = self.0.vaults.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut vaults = lock(&self.0.vaults);
         if let Some(vault) = vaults.get(&key).and_then(Weak::upgrade) {
             return vault;
         }

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::time::Duration;
 
 use http::StatusCode;
@@ -27,8 +28,7 @@ pub(crate) enum Proof<'a> {
 }
 
 /// Why no tokens came.
-#[derive(Debug, thiserror::Error)]
-#[error("{error}")]
+#[derive(Debug)]
 pub(crate) struct TokenError {
     pub(crate) error: AuthError,
     pub(crate) fault: Fault,
@@ -45,6 +45,14 @@ pub(crate) enum Fault {
     /// The server is down, busy or broken, so the same request may work later.
     Passing,
 }
+
+impl fmt::Display for TokenError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.error.fmt(f)
+    }
+}
+
+impl std::error::Error for TokenError {}
 
 impl From<AuthError> for TokenError {
     fn from(error: AuthError) -> Self {

@@ -1,8 +1,9 @@
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::{Duration, Instant};
 
 use mcp_host_core::{AuthError, Secret};
 
+use crate::lock;
 use crate::record::{Record, TokenRecord, Tokens};
 use crate::store::{StoreKey, StoreLock, TokenStore};
 
@@ -45,7 +46,7 @@ impl Vault {
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.memory)
     }
 
     pub(crate) fn cached(&self) -> Cached {

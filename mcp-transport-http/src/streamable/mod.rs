@@ -5,7 +5,7 @@ mod post;
 mod resume;
 
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue, Method, StatusCode};
@@ -20,6 +20,7 @@ use url::Url;
 use crate::client::Client;
 use crate::decoder::Cursor;
 use crate::gate::Gate;
+use crate::lock;
 use crate::refusal::Refusal;
 
 const DELETE_TIME: Duration = Duration::from_secs(4);
@@ -120,7 +121,7 @@ impl Session {
     }
 
     fn listening(&self) -> MutexGuard<'_, Listening> {
-        self.listening.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.listening)
     }
 }
 

@@ -44,9 +44,12 @@ async fn a_refusal_keeps_its_challenges_and_body_apart_from_its_message() {
 #[tokio::test]
 async fn a_refusal_gives_its_rpc_error_however_it_is_framed() {
     let json = r#"{"jsonrpc":"2.0","id":{id},"error":{"code":-32022,"message":"no"}}"#;
-    for (label, body) in
-        [(JSON, json.to_owned()), (EVENTS, format!("event: message\r\ndata: {json}\r\n\r\n"))]
-    {
+    for (label, body) in [
+        (JSON, json.to_owned()),
+        (EVENTS, format!("event: message\r\ndata: {json}\r\n\r\n")),
+        (EVENTS, format!("data: {}\n\n", json.replace(',', ",\ndata: "))),
+        (EVENTS, format!("data: {json}")),
+    ] {
         let error = refusal(400, &[label], &body).await;
         assert_eq!(
             (error.delivery(), error.rpc_error().unwrap().code()),

@@ -1,11 +1,11 @@
 use std::collections::HashMap;
 use std::future::ready;
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard};
 
 use mcp_host_core::{AuthError, BoxFuture};
 
 use super::{StoreKey, StoreLock, TokenStore};
-use crate::TokenRecord;
+use crate::{TokenRecord, lock};
 
 /// Keeps tokens until the process ends. Clones share them.
 #[derive(Clone, Debug, Default)]
@@ -24,7 +24,7 @@ impl MemoryStore {
     }
 
     fn contents(&self) -> MutexGuard<'_, Contents> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+        lock(&self.0)
     }
 }
 
