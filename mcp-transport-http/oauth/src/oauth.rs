@@ -3,6 +3,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex, Weak};
 use std::time::Duration;
 
+use futures_util::future::join_all;
 use mcp_host_core::{AuthError, Authorizer, Credentials, Grantee};
 use mcp_transport_http::HttpConnector;
 use tokio::sync::watch;
@@ -22,6 +23,8 @@ pub struct OAuth(Arc<Shared>);
 struct Shared {
     options: OAuthBuilder,
     vaults: Mutex<HashMap<StoreKey, Weak<Vault>>>,
+    /// Vaults with a renewal that exists nowhere else, which must outlive their credentials.
+    unsaved: Mutex<Vec<Arc<Vault>>>,
     /// Each detached task holds a receiver.
     detached: watch::Sender<()>,
 }
@@ -39,12 +42,25 @@ impl OAuth {
         }
     }
 
-    /// Waits until every refresh under way has been stored.
+    /// Waits for every refresh under way, and tries again to save those that the store did not take.
     ///
     /// A refresh outlives the call that began it, but not the runtime. Await this before the
-    /// program ends, or a refresh token that has just been rotated may be lost.
-    pub async fn flush(&self) {
+    /// program ends, or a refresh token that has just been rotated may be lost. An error means
+    /// that some tokens are still in memory only, and a later call tries those again.
+    pub async fn flush(&self) -> Result<(), AuthError> {
         self.0.detached.closed().await;
+        let unsaved = lock(&self.0.unsaved).clone();
+        let retries =
+            unsaved.into_iter().map(|vault| self.detach(async move { vault.retry_save().await }));
+        let outcomes = join_all(retries).await;
+        lock(&self.0.unsaved).retain(|vault| vault.has_unsaved());
+        outcomes.into_iter().collect()
+    }
+
+    pub(crate) fn keep_while_unsaved(&self, vault: &Arc<Vault>) {
+        let mut unsaved = lock(&self.0.unsaved);
+        unsaved.retain(|kept| kept.has_unsaved() && !Arc::ptr_eq(kept, vault));
+        unsaved.extend(vault.has_unsaved().then(|| vault.clone()));
     }
 
     pub(crate) fn options(&self) -> &OAuthBuilder {
@@ -75,7 +91,8 @@ impl OAuth {
             let live = vaults.len();
             vaults.reserve(live);
         }
-        let vault = Arc::new(Vault::new(self.options().store.clone(), key.clone()));
+        let OAuthBuilder { store, request_timeout, .. } = self.options();
+        let vault = Arc::new(Vault::new(store.clone(), key.clone(), *request_timeout));
         vaults.insert(key, Arc::downgrade(&vault));
         vault
     }
@@ -141,7 +158,8 @@ impl OAuthBuilder {
         Self { login_timeout, ..self }
     }
 
-    /// How long one request for metadata, registration or tokens may take. 30 s by default.
+    /// How long one request for metadata, registration or tokens may take, and one read or write of
+    /// the store. 30 s by default.
     pub fn request_timeout(self, request_timeout: Duration) -> Self {
         Self { request_timeout, ..self }
     }
@@ -149,7 +167,12 @@ impl OAuthBuilder {
     /// The authorizer.
     pub fn build(self) -> OAuth {
         let detached = watch::Sender::new(());
-        OAuth(Arc::new(Shared { options: self, vaults: Mutex::default(), detached }))
+        OAuth(Arc::new(Shared {
+            options: self,
+            vaults: Mutex::default(),
+            unsaved: Mutex::default(),
+            detached,
+        }))
     }
 }
 

@@ -1,19 +1,22 @@
 use std::sync::{Arc, Mutex, MutexGuard};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use mcp_host_core::{AuthError, Secret};
+use tokio::time::{Instant, timeout};
 
 use crate::lock;
 use crate::record::{Record, TokenRecord, Tokens};
 use crate::store::{StoreKey, StoreLock, TokenStore};
 
-/// After a failed renewal, the old token is used for this long before the next try.
-const RENEWAL_PAUSE: Duration = Duration::from_secs(10);
+/// After a failed read or renewal, requests make do with what is in memory for this long.
+const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 /// One record in the store, and this process's copy of its token.
 pub(crate) struct Vault {
     store: Arc<dyn TokenStore>,
     key: StoreKey,
+    /// For one call to the store, as for one request.
+    time_limit: Duration,
     memory: Mutex<Memory>,
     /// Keeps a slow read from putting an old token back over a newer one.
     store_access: tokio::sync::Mutex<()>,
@@ -41,8 +44,14 @@ pub(crate) enum Cached {
 }
 
 impl Vault {
-    pub(crate) fn new(store: Arc<dyn TokenStore>, key: StoreKey) -> Self {
-        Self { store, key, memory: Mutex::default(), store_access: tokio::sync::Mutex::default() }
+    pub(crate) fn new(store: Arc<dyn TokenStore>, key: StoreKey, time_limit: Duration) -> Self {
+        Self {
+            store,
+            key,
+            time_limit,
+            memory: Mutex::default(),
+            store_access: tokio::sync::Mutex::default(),
+        }
     }
 
     fn memory(&self) -> MutexGuard<'_, Memory> {
@@ -53,7 +62,7 @@ impl Vault {
         let memory = self.memory();
         let is_paused = || memory.paused_until.is_some_and(|until| Instant::now() < until);
         match &memory.tokens {
-            None if !memory.is_loaded => Cached::Unknown,
+            None if !memory.is_loaded && !is_paused() => Cached::Unknown,
             Some(tokens) if tokens.are_due() && !is_paused() => Cached::Due(tokens.clone()),
             _ => Cached::Ready(memory.token()),
         }
@@ -64,28 +73,61 @@ impl Vault {
         self.memory().token()
     }
 
-    pub(crate) fn pause_renewal(&self) {
-        self.memory().paused_until = Some(Instant::now() + RENEWAL_PAUSE);
+    pub(crate) fn pause_retries(&self) {
+        self.memory().paused_until = Some(Instant::now() + RETRY_PAUSE);
     }
 
     /// Reads the store, which another process may have changed.
     pub(crate) async fn load(&self) -> Result<Option<Record>, AuthError> {
-        let _access = self.store_access.lock().await;
-        let loaded = self.store.load(&self.key).await;
-        let mut memory = self.memory();
-        memory.is_loaded = true;
-        let stored = loaded?.map(|record| record.0);
-        let stored_tokens = stored.as_ref().map(|record| &record.tokens);
-        memory.unsaved.take_if(|unsaved| Some(&unsaved.spent) != stored_tokens);
-        let record = memory.unsaved.as_ref().map(|unsaved| unsaved.record.clone()).or(stored);
-        memory.hold(record.as_ref());
-        Ok(record)
+        self.access_store(async {
+            let stored = self.store.load(&self.key).await?.map(|record| record.0);
+            let stored_tokens = stored.as_ref().map(|record| &record.tokens);
+            let mut memory = self.memory();
+            memory.unsaved.take_if(|unsaved| Some(&unsaved.spent) != stored_tokens);
+            let record = memory.unsaved.as_ref().map(|unsaved| unsaved.record.clone()).or(stored);
+            memory.hold(record.as_ref());
+            Ok(record)
+        })
+        .await
+    }
+
+    async fn access_store<T>(
+        &self,
+        work: impl Future<Output = Result<T, AuthError>>,
+    ) -> Result<T, AuthError> {
+        let limit = self.time_limit;
+        let in_turn = async {
+            let _access = self.store_access.lock().await;
+            work.await
+        };
+        timeout(limit, in_turn)
+            .await
+            .map_err(|_| AuthError::new(format!("the token store did not answer in {limit:?}")))?
+    }
+
+    pub(crate) fn has_unsaved(&self) -> bool {
+        self.memory().unsaved.is_some()
+    }
+
+    /// Stores the renewal that the store did not take, unless a login or logout has overtaken it.
+    pub(crate) async fn retry_save(&self) -> Result<(), AuthError> {
+        let server = self.memory().unsaved.as_ref().map(|it| it.record.owner.server_id.clone());
+        let Some(server) = server else { return Ok(()) };
+        let saving = async {
+            let locked = self.lock().await?;
+            let record = self.load().await?;
+            if self.has_unsaved() { locked.put(record.as_ref()).await } else { Ok(()) }
+        };
+        saving.await.map_err(|error| {
+            AuthError::new(format!("the renewed tokens for `{server}` are not stored, so it may need a new login: {error}"))
+        })
     }
 
     /// The right to change the record.
-    pub(crate) async fn lock(&self, limit: Duration) -> Result<Locked<'_>, AuthError> {
-        let waited = tokio::time::timeout(limit, self.store.lock(&self.key)).await;
-        let lock = waited.map_err(|_| {
+    pub(crate) async fn lock(&self) -> Result<Locked<'_>, AuthError> {
+        // Whoever holds the lock makes one request at most, so this outwaits a few of them.
+        let limit = self.time_limit.saturating_mul(3);
+        let lock = timeout(limit, self.store.lock(&self.key)).await.map_err(|_| {
             AuthError::new(format!("another process has kept the tokens locked for {limit:?}"))
         })??;
         Ok(Locked { vault: self, _lock: lock })
@@ -121,16 +163,18 @@ pub(crate) struct Locked<'a> {
 impl Locked<'_> {
     /// Replaces the record, or removes it.
     pub(crate) async fn put(&self, record: Option<&Record>) -> Result<(), AuthError> {
-        let Vault { store, key, store_access, .. } = self.vault;
-        let _access = store_access.lock().await;
-        match record {
-            Some(record) => store.save(key, &TokenRecord(record.clone())).await?,
-            None => store.remove(key).await?,
-        }
-        let mut memory = self.vault.memory();
-        memory.unsaved = None;
-        memory.hold(record);
-        Ok(())
+        let Vault { store, key, .. } = self.vault;
+        let writing = async {
+            match record {
+                Some(record) => store.save(key, &TokenRecord(record.clone())).await?,
+                None => store.remove(key).await?,
+            }
+            let mut memory = self.vault.memory();
+            memory.unsaved = None;
+            memory.hold(record);
+            Ok(())
+        };
+        self.vault.access_store(writing).await
     }
 
     /// Stores a renewal. If the store fails it stays in memory, since `spent` no longer works.

@@ -49,16 +49,23 @@ impl Context {
 
 impl Session {
     /// Ends every child and session, and stores tokens that are being renewed. What could not be
-    /// closed is reported beside `outcome`, and does not change the exit code.
+    /// closed or stored is reported beside `outcome`, and does not change the exit code.
     pub(crate) async fn close(&self, outcome: Outcome) -> Outcome {
-        let closed = self.host.shutdown().await;
-        self.oauth.flush().await;
-        let Err(cleanup) = closed else { return outcome };
-        // Otherwise the host has already logged each failure.
-        if !tracing::enabled!(Level::WARN) {
-            ui::tell(Label::Warning, &cleanup.to_string());
+        let mut failures = Vec::new();
+        if let Err(cleanup) = self.host.shutdown().await {
+            // Otherwise the host has already logged each failure.
+            if !tracing::enabled!(Level::WARN) {
+                ui::tell(Label::Warning, &cleanup.to_string());
+            }
+            failures.extend(cleanup.failures().iter().map(ToString::to_string));
         }
-        let failures = cleanup.failures().iter().map(ToString::to_string).collect();
+        if let Err(unsaved) = self.oauth.flush().await {
+            ui::tell(Label::Warning, &unsaved.to_string());
+            failures.push(unsaved.to_string());
+        }
+        if failures.is_empty() {
+            return outcome;
+        }
         outcome.map_err(|failure| failure.map(|problem| problem.with_cleanup(failures)))
     }
 }

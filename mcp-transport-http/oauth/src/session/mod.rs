@@ -14,7 +14,7 @@ use crate::discovery::discover;
 use crate::flights::Flights;
 use crate::record::Record;
 use crate::remote::Remote;
-use crate::vault::{Cached, Locked, Vault};
+use crate::vault::{Cached, Vault};
 
 pub(crate) struct Session {
     holder: Arc<Holder>,
@@ -98,16 +98,17 @@ impl Holder {
             && let Err(error) = self.vault.load().await
         {
             tracing::warn!(server, "{error}");
+            self.vault.pause_retries();
         }
         if let Cached::Due(old) = self.vault.cached() {
             match self.renew(Some(old.access.0.clone())).await {
                 Ok(Renewal::Done) => {}
                 // The server decides: if it refuses the old token, the repair asks for a login.
-                Ok(Renewal::Impossible(_)) => self.vault.pause_renewal(),
+                Ok(Renewal::Impossible(_)) => self.vault.pause_retries(),
                 Err(error) if old.have_expired() => return Err(error),
                 Err(error) => {
                     tracing::warn!(server, "can't renew the token yet: {error}");
-                    self.vault.pause_renewal();
+                    self.vault.pause_retries();
                 }
             }
         }
@@ -172,16 +173,11 @@ impl Holder {
     ) -> Result<(), AuthError> {
         let this = self.clone();
         let work = async move {
-            let locked = this.lock().await?;
+            let locked = this.vault.lock().await?;
             let record = change(this.vault.load().await?);
             locked.put(record.as_ref()).await
         };
         self.oauth.detach(work).await
-    }
-
-    /// Whoever holds the lock makes one request at most, so this outwaits a few of them.
-    async fn lock(&self) -> Result<Locked<'_>, AuthError> {
-        self.vault.lock(self.oauth.options().request_timeout.saturating_mul(3)).await
     }
 
     fn is_unattended(&self) -> bool {

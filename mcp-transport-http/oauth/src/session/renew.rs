@@ -24,7 +24,7 @@ impl Holder {
     }
 
     async fn renew_once(&self, old: Option<&Secret>) -> Result<Renewal, AuthError> {
-        let locked = self.lock().await?;
+        let locked = self.vault.lock().await?;
         let Some(record) = self.vault.load().await? else {
             return Ok(Renewal::Impossible("the login has been removed".to_owned()));
         };
@@ -43,6 +43,7 @@ impl Holder {
                 let spent = record.tokens.clone();
                 tokens.refresh = tokens.refresh.or_else(|| spent.refresh.clone());
                 locked.put_renewed(Record { tokens, ..record }, spent).await;
+                self.oauth.keep_while_unsaved(&self.vault);
                 Ok(Renewal::Done)
             }
             Err(TokenError { error, fault: Fault::Passing }) => Err(error),

@@ -16,7 +16,8 @@ use crate::scopes::Scopes;
 /// Keeps one [`TokenRecord`] for each key: in files, a keychain or a database.
 ///
 /// `save` and `remove` are called only while that key's lock is held. Error messages are shown as
-/// they are, so they must hold no token.
+/// they are, so they must hold no token. A `load`, `save` or `remove` is dropped once it has taken
+/// the [`request_timeout`](crate::OAuthBuilder::request_timeout).
 pub trait TokenStore: Send + Sync + 'static {
     /// The record under `key`. One that can't be read is an error, and never `None`.
     fn load<'a>(

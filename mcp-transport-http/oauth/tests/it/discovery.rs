@@ -1,4 +1,5 @@
 use mcp_host_core::{Authorizer, Endpoint, Grant, Grantee};
+use mcp_transport_oauth::OAuth;
 use serde_json::json;
 
 use crate::mock::{ISSUER_DOCUMENT, Mock, RESOURCE_DOCUMENT, refusal};
@@ -116,8 +117,7 @@ async fn a_redirect_is_not_followed() {
 async fn a_silent_server_runs_into_the_request_timeout() {
     let mock = Mock::start().await;
     mock.is_stalled.send_replace(true);
-    let machine = Machine::new();
-    let oauth = machine.oauth().request_timeout(std::time::Duration::from_millis(200)).build();
+    let oauth = OAuth::builder().request_timeout(std::time::Duration::from_millis(200)).build();
     let credentials = oauth.credentials(with_client(mock.grantee(), Grant::ClientCredentials));
     assert_says(credentials.login(None).await, "did not answer in 200ms");
 }

@@ -86,7 +86,7 @@ async fn a_refresh_is_stored_even_if_its_caller_has_gone() {
         () = until(|| mock.refreshes() == 1) => drop(credentials),
     }
     mock.is_stalled.send_replace(false);
-    oauth.flush().await;
+    oauth.flush().await.unwrap();
     let stored = std::fs::read_to_string(machine.record()).unwrap();
     assert!(stored.contains(mock.state().refresh_token.as_ref().unwrap()));
 }
