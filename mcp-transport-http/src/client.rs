@@ -69,7 +69,7 @@ impl Client {
             .pool_idle_timeout(POOL_IDLE)
             .pool_max_idle_per_host(POOL_PER_HOST)
             .user_agent(USER_AGENT);
-        let builder = if is_direct { builder.no_proxy() } else { proxy::configure(builder) };
+        let builder = if is_direct { builder.no_proxy() } else { proxy::configure(builder)? };
         let pool = builder.build().map_err(failure::of_request)?;
         Ok(Self { pool, drains: Arc::new(Semaphore::new(DRAINS)) })
     }

@@ -54,6 +54,29 @@ async fn proxy_variables_count_in_either_case() {
     }
 }
 
+#[tokio::test]
+async fn a_proxy_needs_no_scheme() {
+    let (origin, proxy) = (server(), server());
+    ask(&origin.url(), &[("HTTP_PROXY", &proxy.address().to_string())]).await;
+    assert_eq!([&origin, &proxy].map(|server| server.record().received().len()), [0, 2]);
+}
+
+#[tokio::test]
+async fn a_malformed_proxy_variable_is_named_and_nothing_is_sent() {
+    let server = server();
+    let address = server.address();
+    for (name, value) in [
+        ("HTTP_PROXY", format!("http://ann:{MARK}@{address}a")),
+        ("https_proxy", format!("{address}a")),
+        ("ALL_PROXY", format!("htp://{address}")),
+    ] {
+        let printed = ask(&server.url(), &[(name, &value)]).await;
+        let words = format!("{name} is not a valid proxy URL").to_lowercase();
+        assert!(printed.to_lowercase().contains(&words) && !printed.contains(MARK), "{printed}");
+    }
+    assert!(server.record().received().is_empty());
+}
+
 /// Only here can a variable stand in for the system's roots.
 #[cfg(target_os = "linux")]
 #[tokio::test]
