@@ -22,6 +22,7 @@ pub struct OAuth(Arc<Shared>);
 
 struct Shared {
     options: OAuthBuilder,
+    direct_connector: HttpConnector,
     vaults: Mutex<HashMap<StoreKey, Weak<Vault>>>,
     /// Vaults with a renewal that exists nowhere else, which must outlive their credentials.
     unsaved: Mutex<Vec<Arc<Vault>>>,
@@ -65,6 +66,10 @@ impl OAuth {
 
     pub(crate) fn options(&self) -> &OAuthBuilder {
         &self.0.options
+    }
+
+    pub(crate) fn direct_connector(&self) -> &HttpConnector {
+        &self.0.direct_connector
     }
 
     /// Runs `work` on a task that ends when `work` does, even if nobody waits for it any more.
@@ -130,6 +135,7 @@ impl OAuthBuilder {
     }
 
     /// Sends OAuth requests through this connector, sharing its clients and proxy settings.
+    /// For a server on loopback, those to loopback never use a proxy.
     pub fn connector(self, connector: HttpConnector) -> Self {
         Self { connector, ..self }
     }
@@ -169,6 +175,7 @@ impl OAuthBuilder {
         let detached = watch::Sender::new(());
         OAuth(Arc::new(Shared {
             options: self,
+            direct_connector: HttpConnector::direct(),
             vaults: Mutex::default(),
             unsaved: Mutex::default(),
             detached,

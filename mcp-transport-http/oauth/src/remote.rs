@@ -1,7 +1,5 @@
-use std::time::Duration;
-
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE};
-use http::{HeaderValue, Request, StatusCode};
+use http::{HeaderValue, Request, StatusCode, Uri};
 use mcp_host_core::{AuthError, Endpoint, Grantee, Scrubber, Secret};
 use mcp_transport_http::HttpConnector;
 use serde_json::Value;
@@ -14,9 +12,8 @@ const MAX_ANSWER_BYTES: usize = 1 << 20;
 /// Talks to the servers behind one grant, and makes what they say fit to be shown.
 #[derive(Clone)]
 pub(crate) struct Remote {
-    connector: HttpConnector,
+    oauth: OAuth,
     endpoint: Endpoint,
-    timeout: Duration,
     scrubber: Scrubber,
 }
 
@@ -29,12 +26,8 @@ pub(crate) struct Answer {
 
 impl Remote {
     pub(crate) fn new(oauth: &OAuth, Grantee { endpoint, settings, .. }: &Grantee) -> Self {
-        let mut remote = Self {
-            connector: oauth.options().connector.clone(),
-            endpoint: endpoint.clone(),
-            timeout: oauth.options().request_timeout,
-            scrubber: Scrubber::new(),
-        };
+        let mut remote =
+            Self { oauth: oauth.clone(), endpoint: endpoint.clone(), scrubber: Scrubber::new() };
         remote.conceal("oauth.client_id", &settings.client_id);
         remote.conceal("oauth.client_secret", &settings.client_secret);
         remote.conceal("oauth.issuer", &settings.issuer);
@@ -98,10 +91,12 @@ impl Remote {
         }
         self.scrubber.add_headers(headers);
 
-        let exchange = self.connector.exchange(request, &self.endpoint, MAX_ANSWER_BYTES);
-        let response = tokio::time::timeout(self.timeout, exchange)
+        let limit = self.oauth.options().request_timeout;
+        let exchange =
+            self.connector_for(request.uri()).exchange(request, &self.endpoint, MAX_ANSWER_BYTES);
+        let response = tokio::time::timeout(limit, exchange)
             .await
-            .map_err(|_| AuthError::new(format!("{what} did not answer in {:?}", self.timeout)))?
+            .map_err(|_| AuthError::new(format!("{what} did not answer in {limit:?}")))?
             .map_err(|error| {
                 let detail = error.detail().map(|text| format!(": {}", self.quote(text.expose())));
                 AuthError::new(format!("can't reach {what}: {error}{}", detail.unwrap_or_default()))
@@ -110,6 +105,18 @@ impl Remote {
         tracing::debug!(status = status.as_u16(), "{what} answered");
         let json = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&body);
         Ok(Answer { status, json: serde_json::from_slice(json).unwrap_or_default(), body })
+    }
+
+    /// HTTP is allowed on loopback because it stays on this machine, which a proxy would undo. A
+    /// remote server gets no such way around an egress proxy, whatever addresses it names.
+    fn connector_for(&self, target: &Uri) -> &HttpConnector {
+        let is_local = |url: &str| Url::parse(url).is_ok_and(|url| is_loopback(&url));
+        let server = self.endpoint.url().map_or("", Secret::expose);
+        if is_local(server) && is_local(&target.to_string()) {
+            self.oauth.direct_connector()
+        } else {
+            &self.oauth.options().connector
+        }
     }
 
     /// Why an answer is no success, in the server's own words.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use mcp_host_core::{Authorizer, Credentials, Endpoint, Grant, Grantee};
-use mcp_transport_oauth::{FileStore, OAuth};
+use mcp_transport_oauth::{FileStore, OAuth, StoreKey};
 use serde_json::json;
 use tokio::io::{AsyncBufReadExt, BufReader, Lines};
 use tokio::process::{Child, ChildStderr, Command};
@@ -20,10 +20,15 @@ struct Process(Child, Lines<BufReader<ChildStderr>>);
 
 impl Process {
     fn start(test: &str, mock: &Mock, machine: &Machine) -> Self {
+        Self::start_with(test, mock, machine, &[])
+    }
+
+    fn start_with(test: &str, mock: &Mock, machine: &Machine, variables: &[(&str, &str)]) -> Self {
         let mut child = Command::new(std::env::current_exe().unwrap())
             .args(["--exact", &format!("processes::{test}"), "--nocapture"])
             .env(URL, mock.url())
             .env(STORE, machine.directory())
+            .envs(variables.iter().copied())
             .stdout(Stdio::null())
             .stderr(Stdio::piped())
             .kill_on_drop(true)
@@ -123,4 +128,39 @@ async fn a_killed_writer_leaves_a_store_that_opens() {
     credentials().login(None).await.expect("the dead process holds no lock");
     assert_eq!(token(&credentials()).await, mock.access_token());
     assert!(!draft.exists());
+}
+
+#[tokio::test]
+async fn only_a_server_on_loopback_has_its_issuer_reached_without_the_proxy() {
+    const TEST: &str = "only_a_server_on_loopback_has_its_issuer_reached_without_the_proxy";
+    if let Some(credentials) = as_copy(|grantee| with_client(grantee, Grant::ClientCredentials)) {
+        if credentials.token().await.unwrap().is_none() {
+            credentials.login(None).await.unwrap();
+        }
+        return eprintln!("{}", token(&credentials).await);
+    }
+    let (mock, proxy, machine) = (Mock::start().await, Mock::start().await, Machine::new());
+    let proxied = [
+        ("HTTP_PROXY", &*proxy.origin),
+        ("HTTPS_PROXY", &*proxy.origin),
+        ("NO_PROXY", ""),
+        ("no_proxy", ""),
+    ];
+    let printed = Process::start_with(TEST, &mock, &machine, &proxied).line().await;
+    assert_eq!((printed, proxy.paths().len()), (mock.access_token(), 0));
+
+    // The same login, as that of a remote server. A renewal contacts only the token endpoint.
+    let remote = "https://crm.invalid/mcp";
+    let grantee =
+        with_client(Grantee::new("crm", Endpoint::http(remote)), Grant::ClientCredentials);
+    machine.expire();
+    let record = machine.record();
+    std::fs::rename(
+        &record,
+        record.with_file_name(format!("{}.json", StoreKey::of(&grantee).as_str())),
+    )
+    .unwrap();
+    let variables = [&proxied[..], &[(URL, remote)]].concat();
+    let printed = Process::start_with(TEST, &mock, &machine, &variables).line().await;
+    assert_eq!((printed, proxy.paths()), (proxy.access_token(), vec!["/token".to_owned()]));
 }
