@@ -54,7 +54,9 @@ impl Redirect {
             Some(Host::Ipv6(address)) => IpAddr::V6(address),
             _ => IpAddr::V4(Ipv4Addr::LOCALHOST),
         };
-        let port = url.port().or(settings.callback_port).unwrap_or(0);
+        // `Url` forgets a port that is the scheme's default.
+        let written_port = url.port().or_else(|| written.parse::<http::Uri>().ok()?.port_u16());
+        let port = written_port.or(settings.callback_port).unwrap_or(0);
         let failed = |error: io::Error| {
             AuthError::new(format!(
                 "can't listen for the login on port {port}: {error}; free the port, or change \
@@ -64,7 +66,7 @@ impl Redirect {
         let socket = TcpListener::bind((address, port)).await.map_err(failed)?;
         let bound = Some(socket.local_addr().map_err(failed)?.port());
         // Servers compare it to the letter, and `Url` would add a slash.
-        let uri = if url.port() == bound {
+        let uri = if written_port == bound {
             written.to_owned()
         } else {
             let _ = url.set_port(bound);

@@ -182,6 +182,19 @@ async fn a_redirect_uri_keeps_its_host_and_path_and_gets_a_port() {
 }
 
 #[tokio::test]
+async fn a_redirect_uri_keeps_port_80() {
+    const URI: &str = "http://127.0.0.1:80/callback";
+    let mock = Mock::start().await;
+    let mut grantee = mock.grantee();
+    grantee.settings.redirect_uri = Some(URI.into());
+    match OAuth::builder().on_login(paste).build().credentials(grantee).login(None).await {
+        Ok(()) => assert_eq!(mock.sent("/token", "redirect_uri"), [URI]),
+        // The port may be taken, or need privileges.
+        refused => assert_says(refused, "can't listen for the login on port 80:"),
+    }
+}
+
+#[tokio::test]
 async fn an_https_redirect_uri_is_sent_as_written_and_answered_by_the_application() {
     let mock = Mock::start().await;
     let mut grantee = mock.grantee();
