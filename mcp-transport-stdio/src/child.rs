@@ -23,11 +23,14 @@ pub(crate) const LAST_WORDS: Duration = Duration::from_millis(250);
 
 /// A child process, and every process in its group. Dropping it kills them all.
 ///
-/// ```no_run
+/// ```
 /// # use mcp_host_core::{Command, ConnectOptions};
 /// # use mcp_transport_stdio::ChildProcess;
-/// # async fn run() -> Result<(), mcp_host_core::TransportError> {
-/// let command = Command::new("/opt/tools/server");
+/// # #[tokio::main(flavor = "current_thread")]
+/// # async fn main() -> Result<(), mcp_host_core::TransportError> {
+/// # let server = mcp_host_testkit::Script::legacy().stdio();
+/// # let (program, args) = (server.command().to_str().unwrap(), server.args());
+/// let command = args.into_iter().fold(Command::new(program), Command::with_arg);
 /// let (child, output, input) = ChildProcess::spawn(&command, ConnectOptions::new()).await?;
 /// // Hand `(output, input)` to a client, and keep `child` for as long as that runs.
 /// drop(input);

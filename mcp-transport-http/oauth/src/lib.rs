@@ -28,3 +28,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
+
+/// Runs the manual's example.
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/oauth.md")]
+struct Manual;

@@ -1,6 +1,7 @@
 //! The authorizer, against authorization servers on loopback.
 
 mod discovery;
+mod example;
 mod faulty_store;
 mod login;
 mod mock;
