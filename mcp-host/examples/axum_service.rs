@@ -30,7 +30,7 @@ async fn call(agent: State<AgentHandle>, tool: Path<String>, Json(call): Json<Ca
     match outcome.await {
         Ok(result) => Json(result).into_response(),
         Err(error) => {
-            let body = json!({"error": error.to_string(), "code": error.code()});
+            let body = json!({"error": error.to_string(), "code": error.refusal_code()});
             (error.http_status(), Json(body)).into_response()
         }
     }

@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::sync::Semaphore;
 
 use crate::connection::{Registry, modern_meta};
-use crate::limits::Quota;
+use crate::quota::Quota;
 use crate::shared::Shared;
 use crate::trace::Sink;
 use crate::{Handlers, Host, Limits, LogLevel, TraceEvent, WireRecord};
@@ -63,9 +63,12 @@ impl HostBuilder {
     }
 
     /// Connects entries of `"type": type_name` through `connector`. The names `stdio`,
-    /// `streamable_http` and `sse` replace the built-in connectors.
+    /// `streamable_http` and `sse` replace the built-in connectors, in any spelling that a config
+    /// may use, such as `http`.
     pub fn connector(mut self, type_name: impl Into<String>, connector: impl Connector) -> Self {
-        self.connectors.insert(type_name.into(), Arc::new(connector));
+        let type_name = type_name.into();
+        let name = built_in_name(&type_name).map_or(type_name, str::to_owned);
+        self.connectors.insert(name, Arc::new(connector));
         self
     }
 
@@ -112,7 +115,7 @@ impl HostBuilder {
     /// The host. It starts nothing and needs no runtime until a server is used.
     pub fn build(self) -> Host {
         let (mut connectors, authorizer) = built_in();
-        let custom = self.connectors.keys().filter(|name| !is_built_in(name));
+        let custom = self.connectors.keys().filter(|name| built_in_name(name).is_none());
         let scope = custom.fold(self.scope, |scope, name| scope.custom_transport(name.as_str()));
         connectors.extend(self.connectors);
         let limits = self.limits;
@@ -129,7 +132,7 @@ impl HostBuilder {
             receiving: ReceiveLimits::new(limits.message_bytes, limits.receiving_bytes),
             opening: Semaphore::new(limits.opening_connections.clamp(1, Semaphore::MAX_PERMITS)),
             closing: Semaphore::new(CLOSING_SESSIONS),
-            calls: Quota::new(limits.calls_in_flight),
+            calls: Quota::new(limits.requests_in_flight),
             lists: Quota::new(limits.cached_lists),
             lanes: Registry::default(),
             limits,
@@ -140,8 +143,13 @@ impl HostBuilder {
     }
 }
 
-fn is_built_in(type_name: &str) -> bool {
-    matches!(type_name, "stdio" | "streamable_http" | "sse")
+fn built_in_name(type_name: &str) -> Option<&'static str> {
+    match &*type_name.replace(['-', '_'], "").to_ascii_lowercase() {
+        "stdio" | "local" => Some("stdio"),
+        "streamablehttp" | "http" | "remote" => Some("streamable_http"),
+        "sse" => Some("sse"),
+        _ => None,
+    }
 }
 
 type BuiltIn = (HashMap<String, Arc<dyn Connector>>, Option<Arc<dyn Authorizer>>);

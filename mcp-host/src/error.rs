@@ -3,14 +3,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use http::StatusCode;
-use mcp_host_core::{RpcError, Scrubber, escape_controls};
+use mcp_host_core::{RpcError, escape_controls};
 
 /// What went wrong, in the terms in which an application decides what to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
-    /// An unknown server or tool, wrong arguments, or an agent that can't be used.
+    /// Wrong arguments, or an agent or operation that can't be used.
     Usage,
+    /// No server, tool or prompt has that name. A model that chose it should be told.
+    NotFound,
+    /// The agent has been closed, or the host shut down.
+    Closed,
     /// The server's entry is invalid.
     Config,
     /// The caller was refused, and nothing was sent.
@@ -29,23 +33,27 @@ pub enum ErrorKind {
     Protocol,
     /// The server answered with a JSON-RPC error.
     Rpc,
+    /// A handler failed to answer a question that the request depends on.
+    Unanswered,
     /// The host is out of room. No server is at fault.
     Overloaded,
 }
 
 impl ErrorKind {
-    /// The name in JSON output, such as `outcome_unknown`.
+    /// The `kind` in the JSON of the command line and the gateway, such as `outcome_unknown`. They
+    /// tell fewer kinds apart: `NotFound` is `usage` there, `Closed` is `connect`, and `Unanswered`
+    /// is `protocol`.
     pub fn as_str(self) -> &'static str {
         match self {
-            Self::Usage => "usage",
+            Self::Usage | Self::NotFound => "usage",
             Self::Config => "config",
             Self::Refused => "refused",
             Self::Skipped => "skipped",
-            Self::Connect => "connect",
+            Self::Connect | Self::Closed => "connect",
             Self::Auth => "auth",
             Self::Timeout => "timeout",
             Self::OutcomeUnknown => "outcome_unknown",
-            Self::Protocol => "protocol",
+            Self::Protocol | Self::Unanswered => "protocol",
             Self::Rpc => "rpc",
             Self::Overloaded => "overloaded",
         }
@@ -56,7 +64,7 @@ impl ErrorKind {
 #[derive(Clone)]
 pub struct Error(Arc<Details>);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Details {
     pub(crate) kind: ErrorKind,
     pub(crate) message: String,
@@ -85,7 +93,7 @@ impl Error {
     }
 
     pub(crate) fn shut_down() -> Self {
-        Self::new(ErrorKind::Usage, "the host has been shut down")
+        Self::new(ErrorKind::Closed, "the host has been shut down")
     }
 
     pub(crate) fn of_server(kind: ErrorKind, server: &str, message: impl Into<String>) -> Self {
@@ -108,7 +116,7 @@ impl Error {
     }
 
     /// The server concerned.
-    pub fn server(&self) -> Option<&str> {
+    pub fn server_id(&self) -> Option<&str> {
         self.0.server.as_deref()
     }
 
@@ -119,16 +127,18 @@ impl Error {
 
     /// Why a caller was refused: `010109` for a header that is not admitted, malformed or
     /// missing, `010110` for values that are too large, `010111` for an unknown server.
-    pub fn code(&self) -> Option<&'static str> {
+    pub fn refusal_code(&self) -> Option<&'static str> {
         self.0.code
     }
 
     /// The status with which an HTTP service should answer its own client.
     pub fn http_status(&self) -> StatusCode {
         match self.kind() {
-            ErrorKind::Usage | ErrorKind::Refused => StatusCode::BAD_REQUEST,
-            ErrorKind::Config => StatusCode::INTERNAL_SERVER_ERROR,
-            ErrorKind::Skipped | ErrorKind::Overloaded => StatusCode::SERVICE_UNAVAILABLE,
+            ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Refused => StatusCode::BAD_REQUEST,
+            ErrorKind::Config | ErrorKind::Unanswered => StatusCode::INTERNAL_SERVER_ERROR,
+            ErrorKind::Closed | ErrorKind::Skipped | ErrorKind::Overloaded => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
             ErrorKind::Timeout => StatusCode::GATEWAY_TIMEOUT,
             _ => StatusCode::BAD_GATEWAY,
         }
@@ -162,7 +172,7 @@ impl Error {
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(server) = self.server() {
+        if let Some(server) = self.server_id() {
             write!(f, "server `{}`: ", escape_controls(server))?;
         }
         f.write_str(self.reason())
@@ -178,7 +188,7 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {}
 
 /// Children or sessions that could not be ended cleanly. Everything else was closed.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub struct CleanupError {
     failures: Vec<Error>,
     unlisted: usize,
@@ -187,6 +197,10 @@ pub struct CleanupError {
 impl CleanupError {
     /// Failures pile up over a host's whole life. Each is also logged when it happens.
     const LISTED: usize = 256;
+
+    pub(crate) fn empty() -> Self {
+        Self { failures: Vec::new(), unlisted: 0 }
+    }
 
     pub(crate) fn push(&mut self, failure: Error) {
         if self.failures.len() < Self::LISTED {
@@ -223,19 +237,3 @@ impl fmt::Display for CleanupError {
 }
 
 impl std::error::Error for CleanupError {}
-
-/// "no tool named `serch`; did you mean `search`?"
-pub(crate) fn unknown_name<'a>(
-    what: &str,
-    name: &str,
-    known: impl Iterator<Item = &'a str>,
-    scrubber: &Scrubber,
-) -> String {
-    let typed = name.chars().take(128).collect::<String>().to_lowercase();
-    let nearest = known
-        .map(|known| (strsim::jaro_winkler(&typed, &known.to_lowercase()), known))
-        .filter(|(likeness, _)| *likeness > 0.8)
-        .max_by(|a, b| a.0.total_cmp(&b.0));
-    let hint = nearest.map(|(_, known)| format!("; did you mean `{known}`?")).unwrap_or_default();
-    scrubber.excerpt(&format!("no {what} named `{name}`{hint}"))
-}

@@ -44,7 +44,8 @@ impl Host {
     ///
     /// Asking again for the same agent gives the one that is there. A different agent with the same
     /// id is refused. Configs, variables and policies can't be compared, so an agent that has its
-    /// own is added once, and then found with [`find_agent`](Self::find_agent).
+    /// own, also through [`add_server`](AgentHandle::add_server) or [`reload`](AgentHandle::reload),
+    /// counts as different. Add it once, and then use [`find_agent`](Self::find_agent).
     pub fn agent(&self, agent: Agent) -> Result<AgentHandle, Error> {
         let id = agent.id().map(str::to_owned);
         let mut roster = self.0.roster.lock();
@@ -78,13 +79,14 @@ impl Host {
     pub fn reload(&self, config: Config) {
         let mut roster = self.0.roster.lock();
         for live in roster.agents.values() {
-            live.rebuild(|base, _| *base = config.clone());
+            // An agent that has been closed meanwhile needs no config.
+            let _ = live.rebuild(|base, _| *base = config.clone());
         }
         roster.config = config;
     }
 
     /// The number of children and sessions that are open, opening or waiting to be tried again.
-    pub fn connections(&self) -> usize {
+    pub fn connection_count(&self) -> usize {
         self.0.shared.lanes.len()
     }
 
@@ -106,7 +108,7 @@ impl Host {
         if let Some(wire) = wire {
             wire.flush().await;
         }
-        let mut report = CleanupError::default();
+        let mut report = CleanupError::empty();
         agents.iter().for_each(|live| report.merge(live.take_cleanup()));
         report.into_result()
     }
@@ -137,6 +139,8 @@ impl Drop for Inner {
 
 impl fmt::Debug for Host {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Host").field("connections", &self.connections()).finish_non_exhaustive()
+        f.debug_struct("Host")
+            .field("connections", &self.connection_count())
+            .finish_non_exhaustive()
     }
 }

@@ -1,13 +1,10 @@
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-
 use mcp_host_core::ReceiveLimits;
 
 /// The bounds of one host. Start from the default and change what you need.
 ///
 /// ```
 /// let mut limits = mcp_host::Limits::default();
-/// limits.calls_in_flight = 500;
+/// limits.requests_in_flight = 500;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -27,7 +24,7 @@ pub struct Limits {
     /// Live children and sessions: 10,000. Idle sessions make room for new ones.
     pub connections: usize,
     /// Requests in flight: 10,000.
-    pub calls_in_flight: usize,
+    pub requests_in_flight: usize,
     /// Cached lists: 10,000. Those of the least recently used connections make room.
     pub cached_lists: usize,
 }
@@ -42,35 +39,8 @@ impl Default for Limits {
             input_rounds: 32,
             opening_connections: 64,
             connections: 10_000,
-            calls_in_flight: 10_000,
+            requests_in_flight: 10_000,
             cached_lists: 10_000,
         }
-    }
-}
-
-/// A count with a ceiling, for limits that refuse rather than queue.
-pub(crate) struct Quota {
-    limit: usize,
-    used: Arc<AtomicUsize>,
-}
-
-/// One unit of a [`Quota`], given back when dropped.
-pub(crate) struct Share(Arc<AtomicUsize>);
-
-impl Quota {
-    pub(crate) fn new(limit: usize) -> Self {
-        Self { limit, used: Arc::default() }
-    }
-
-    pub(crate) fn take(&self) -> Option<Share> {
-        let one_more = |used| (used < self.limit).then_some(used + 1);
-        self.used.fetch_update(Ordering::Relaxed, Ordering::Relaxed, one_more).ok()?;
-        Some(Share(Arc::clone(&self.used)))
-    }
-}
-
-impl Drop for Share {
-    fn drop(&mut self) {
-        self.0.fetch_sub(1, Ordering::Relaxed);
     }
 }

@@ -17,7 +17,7 @@ const ELICITATION: &str = "elicitation/create";
 const SAMPLING: &str = "sampling/createMessage";
 pub(crate) const ROOTS: &str = "roots/list";
 
-type Answer = BoxFuture<'static, Result<Box<RawValue>, RpcError>>;
+pub(crate) type Answer = BoxFuture<'static, Result<Box<RawValue>, RpcError>>;
 type Handler = Arc<dyn Fn(Question) -> Answer + Send + Sync>;
 
 /// A server's question, and whom it is for.
@@ -85,7 +85,9 @@ impl fmt::Debug for Question {
 /// Who answers which questions. A handler returns the protocol's result object.
 ///
 /// A question that can't be tied to one caller reaches no handler, and is declined. That happens
-/// only where several callers have calls in flight on one legacy child or session.
+/// when a legacy server asks outside any request's stream, as a child does, while several callers
+/// have calls in flight, while nobody has, or within 5 s of another caller abandoning one. Only
+/// roots are answered while nobody has.
 ///
 /// ```
 /// use mcp_host::Handlers;

@@ -78,7 +78,7 @@ impl ToolResult {
         blocks(&self.0, "content")
     }
 
-    /// The text blocks, joined by line feeds.
+    /// The text of the text blocks and of the embedded resources, joined by line feeds.
     pub fn text(&self) -> String {
         joined_text(&self.0, "content")
     }
@@ -112,11 +112,45 @@ impl PromptResult {
         member(&self.0, "description")
     }
 
-    /// Each message's role and content.
-    pub fn messages(&self) -> Vec<(String, Content<'_>)> {
+    /// The messages, less any that lacks a role or content.
+    pub fn messages(&self) -> Vec<PromptMessage<'_>> {
         let messages: Vec<&RawValue> = member(&self.0, "messages").unwrap_or_default();
-        let message = |raw| Some((member(raw, "role")?, Content(member(raw, "content")?)));
-        messages.into_iter().filter_map(message).collect()
+        messages.into_iter().filter_map(PromptMessage::parse).collect()
+    }
+}
+
+/// One message of a prompt.
+#[derive(Clone)]
+pub struct PromptMessage<'a> {
+    role: String,
+    content: Content<'a>,
+    raw: &'a RawValue,
+}
+
+impl<'a> PromptMessage<'a> {
+    fn parse(raw: &'a RawValue) -> Option<Self> {
+        Some(Self { role: member(raw, "role")?, content: Content(member(raw, "content")?), raw })
+    }
+
+    /// Who speaks: `user` or `assistant`.
+    pub fn role(&self) -> &str {
+        &self.role
+    }
+
+    /// What is said.
+    pub fn content(&self) -> Content<'a> {
+        self.content
+    }
+
+    /// The message as the server sent it.
+    pub fn raw(&self) -> &'a RawValue {
+        self.raw
+    }
+}
+
+impl fmt::Debug for PromptMessage<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("PromptMessage").field("bytes", &self.raw.get().len()).finish()
     }
 }
 

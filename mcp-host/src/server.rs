@@ -2,17 +2,15 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_config::{OAuth, Resolution, ServerSpec, State};
-use mcp_host_core::Credentials;
+use mcp_config::{Resolution, ServerSpec, State};
 use serde::Serialize;
-use serde_json::value::RawValue;
 
 use crate::agent::Slot;
-use crate::catalogue::{Listed, names};
-use crate::connection::{self, Ask, Attempts, Freshness, List, Target};
-use crate::error::unknown_name;
+use crate::catalogue::Listed;
+use crate::connection::{Ask, Attempts, Freshness, List, Target};
+use crate::suggest::unknown_name;
 use crate::{
-    Caller, Change, Completion, Error, ErrorKind, Prompt, PromptResult, Request, Resource,
+    Caller, Completion, Error, ErrorKind, Listing, Prompt, PromptResult, Request, Resource,
     ResourceResult, ResourceTemplate, ServerInfo, ServerState, Subscription, Tool, ToolResult,
 };
 
@@ -44,23 +42,23 @@ impl Server {
         &self.slot.resolution
     }
 
-    /// How long a request may take, with the host's override applied.
+    /// How long a request may take by that entry, with the host's override applied.
     pub fn timeout(&self) -> Duration {
-        self.caller.live().tenant.shared.timeout.unwrap_or(self.slot.spec.timeout())
+        self.caller.live().tenant.shared.timeout_or(self.slot.spec.timeout())
     }
 
     /// Where it stands now. This does no I/O.
     pub fn state(&self) -> ServerState {
-        let table = self.caller.live().table();
-        let slot = table.get(self.id()).unwrap_or(&self.slot);
+        let table = self.caller.table().ok();
+        let Some(slot) = table.as_ref().and_then(|table| table.get(self.id())) else {
+            return ServerState::Removed;
+        };
         let lane = |target: &Target| target.lane(&self.caller.pass(target).ok()?.key);
-        match (slot.resolution.state(), slot.target.as_deref()) {
-            (_, Some(target)) => {
-                lane(target).map_or(ServerState::Ready, |lane| lane.server_state())
-            }
-            (State::Disabled, _) => ServerState::Disabled,
-            (State::Invalid, _) => ServerState::Invalid,
-            _ => ServerState::Skipped,
+        match (slot.ready(), slot.resolution.state()) {
+            (Ok(target), _) => lane(target).map_or(ServerState::Ready, |lane| lane.server_state()),
+            (_, State::Disabled) => ServerState::Disabled,
+            (Err(error), State::Invalid) => ServerState::Invalid(error),
+            (Err(error), _) => ServerState::Skipped(error),
         }
     }
 
@@ -77,15 +75,12 @@ impl Server {
     pub async fn ping(&self) -> Result<(), Error> {
         // The modern revisions have no ping, and discovery is their cheapest request.
         let is_modern = self.connect().await?.protocol_version().is_modern();
-        self.ask(&Ask::new(if is_modern { "server/discover" } else { "ping" }, "")).await.map(drop)
-    }
-
-    pub(crate) async fn ask(&self, ask: &Ask<'_>) -> Result<Box<RawValue>, Error> {
+        let ask = Ask::new(if is_modern { "server/discover" } else { "ping" }, "");
         let mut attempts = Attempts::new(&self.caller, &self.slot)?;
         loop {
             let lease = attempts.lease().await?;
-            match lease.request(ask, &attempts.pass, None).await {
-                Ok(result) => return Ok(result),
+            match lease.request(&ask, &attempts.pass, None).await {
+                Ok(_) => return Ok(()),
                 Err(fault) => attempts.repair(&lease, fault).await?,
             }
         }
@@ -93,27 +88,28 @@ impl Server {
 
     /// Its tools, less those that are filtered out or malformed. Lists are cached for as long as
     /// the server allows, and until it announces a change.
-    pub async fn tools(&self) -> Result<Vec<Tool>, Error> {
+    pub async fn tools(&self) -> Result<Listing<Tool>, Error> {
         self.list().await
     }
 
     /// Its prompts.
-    pub async fn prompts(&self) -> Result<Vec<Prompt>, Error> {
+    pub async fn prompts(&self) -> Result<Listing<Prompt>, Error> {
         self.list().await
     }
 
     /// Its resources.
-    pub async fn resources(&self) -> Result<Vec<Resource>, Error> {
+    pub async fn resources(&self) -> Result<Listing<Resource>, Error> {
         self.list().await
     }
 
     /// Its resource templates.
-    pub async fn resource_templates(&self) -> Result<Vec<ResourceTemplate>, Error> {
+    pub async fn resource_templates(&self) -> Result<Listing<ResourceTemplate>, Error> {
         self.list().await
     }
 
-    pub(crate) async fn list<T: Listed>(&self) -> Result<Vec<T>, Error> {
-        Ok(self.fetch::<T>(Freshness::WithinTtl).await?.0.items.clone())
+    pub(crate) async fn list<T: Listed>(&self) -> Result<Listing<T>, Error> {
+        let (list, _) = self.fetch::<T>(Freshness::WithinTtl).await?;
+        Ok(Listing::new(list.items.clone(), list.is_complete))
     }
 
     async fn fetch<T: Listed>(&self, freshness: Freshness) -> Result<(Arc<List<T>>, bool), Error> {
@@ -140,17 +136,11 @@ impl Server {
         self.find(name, key).await
     }
 
-    pub(crate) async fn find_in_catalogue<T: Listed>(
+    pub(crate) async fn find<T: Listed>(
         &self,
-        catalogue_name: &str,
+        name: &str,
+        name_of: fn(&T) -> &String,
     ) -> Result<T, Error> {
-        match names::read(catalogue_name) {
-            Some(names::Address::Plain { item, .. }) => self.find(item, key).await,
-            _ => self.find(catalogue_name, |t: &T| &t.entry().catalogue_name).await,
-        }
-    }
-
-    async fn find<T: Listed>(&self, name: &str, name_of: fn(&T) -> &String) -> Result<T, Error> {
         let mut freshness = Freshness::Any;
         loop {
             let (list, is_fresh) = self.fetch::<T>(freshness).await?;
@@ -168,7 +158,7 @@ impl Server {
     }
 
     /// Calls a tool. `arguments` must serialise to an object, or to `null` for none. A
-    /// [`RawValue`] is sent as written. Nothing happens until the request is awaited.
+    /// [`RawValue`](serde_json::value::RawValue) is sent as written. Nothing happens until the request is awaited.
     ///
     /// A call that may have run is never sent again. A tool that reports a failure gives `Ok`,
     /// with [`is_error`](ToolResult::is_error) set.
@@ -178,21 +168,12 @@ impl Server {
 
     /// As [`call`](Self::call), with arguments that are made from the tool's definition, such as
     /// text to be typed by its schema. An `Err` becomes a usage error, and nothing is sent.
-    pub fn call_with(
+    pub fn call_with<A: Serialize, E: fmt::Display>(
         &self,
         tool: &str,
-        arguments: impl FnOnce(&Tool) -> Result<Box<RawValue>, String> + Send + Sync + 'static,
+        arguments: impl FnOnce(&Tool) -> Result<A, E> + Send + 'static,
     ) -> Request<ToolResult> {
-        Request::call(self, tool, &()).composed_by(Box::new(arguments))
-    }
-
-    /// Tells this caller's [watches](Caller::watch) that a list may have changed. Use it when you
-    /// stopped waiting for a list, and it has arrived since.
-    pub fn announce(&self, change: Change) {
-        let Ok(target) = self.caller.target(&self.slot) else { return };
-        if let Ok(pass) = self.caller.pass(&target) {
-            target.tenant.watchers.announce(&target, &pass.key, change);
-        }
+        Request::call(self, tool, &()).composed_by(arguments)
     }
 
     /// Reads a resource.
@@ -207,58 +188,13 @@ impl Server {
 
     /// Asks for values that complete an argument. `params` are those of `completion/complete`:
     /// `ref`, `argument` and, if you like, `context`.
-    pub async fn complete(&self, params: impl Serialize + Send) -> Result<Completion, Error> {
-        let params = crate::request::object(&params, "the parameters")?;
-        let mut params = crate::RawObject::parse(&params).unwrap_or_default();
-        params.remove("_meta");
-        let params = params.to_raw();
-        let ask = Ask::new("completion/complete", crate::json::members_of(&params));
-        self.ask(&ask).await.map(Completion::new)
+    pub fn complete(&self, params: impl Serialize) -> Request<Completion> {
+        Request::complete(self, &params)
     }
 
     /// Subscribes to updates of a resource, in either era, until the subscription is dropped.
     pub async fn subscribe(&self, uri: &str) -> Result<Subscription, Error> {
         Subscription::open(self.clone(), uri.to_owned()).await
-    }
-
-    /// Authorizes this agent afresh, through the host's authorizer.
-    pub async fn login(&self) -> Result<(), Error> {
-        let (target, credentials) = self.credentials()?;
-        let pass = self.caller.pass(&target)?.without_oauth();
-        let refusal = connection::challenge(&target, &pass).await?;
-        let login = credentials.login(refusal.as_ref()).await;
-        login.map_err(|failure| target.auth_error(&failure, &pass.caller))?;
-        target.forgive();
-        Ok(())
-    }
-
-    /// Forgets this agent's tokens for the server, and says whether there were any.
-    pub async fn logout(&self) -> Result<bool, Error> {
-        let (target, credentials) = self.credentials()?;
-        let logout = credentials.logout().await;
-        logout.map_err(|failure| target.auth_error(&failure, self.caller.values()))
-    }
-
-    fn credentials(&self) -> Result<(Arc<Target>, Arc<dyn Credentials>), Error> {
-        let target = self.caller.target(&self.slot)?;
-        let usable = target.carries_headers() && self.caller.pass(&target)?.uses_oauth();
-        if let Some(credentials) = target.credentials().filter(|_| usable).cloned() {
-            return Ok((target, credentials));
-        }
-        let server = &target.server;
-        let why = if !target.carries_headers() {
-            "it is not an HTTP server"
-        } else if target.shared().authorizer.is_none() {
-            "the host has no authorizer"
-        } else if matches!(server.oauth(), OAuth::Off) {
-            "its entry turns `oauth` off"
-        } else if server.headers().iter().any(|header| header.name() == http::header::AUTHORIZATION)
-        {
-            "its entry configures `Authorization`"
-        } else {
-            "callers may bring `Authorization`, and its entry has no `oauth` key"
-        };
-        Err(target.error(ErrorKind::Usage, format!("OAuth is not used for it, since {why}")))
     }
 }
 
@@ -272,7 +208,7 @@ pub(crate) fn not_listed<'a, T: Listed>(
     if T::IS_TOOL && !target.server.allows_tool(name) {
         message.insert_str(0, "that name is filtered out by the server's entry, so there is ");
     }
-    target.error(ErrorKind::Usage, message)
+    target.error(ErrorKind::NotFound, message)
 }
 
 impl fmt::Debug for Server {

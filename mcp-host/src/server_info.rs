@@ -13,9 +13,9 @@ pub enum ServerState {
     /// Its entry is switched off.
     Disabled,
     /// Its entry is wrong.
-    Invalid,
+    Invalid(Error),
     /// Something that its entry needs is missing.
-    Skipped,
+    Skipped(Error),
     /// It will be connected when it is next used.
     Ready,
     /// It is being started or negotiated with.
@@ -24,6 +24,8 @@ pub enum ServerState {
     Connected(ServerInfo),
     /// The last attempt to connect failed.
     Failed(Error),
+    /// A reload has removed its entry, the agent has been closed, or the host shut down.
+    Removed,
 }
 
 /// What was agreed with a server, and what it says of itself, with secrets replaced.

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::connection::Registry;
-use crate::limits::Quota;
+use crate::quota::Quota;
 use crate::trace::{Sink, TraceEvent, WireRecord};
 use crate::watch::Watchers;
 use crate::{CleanupError, Error, Handlers, Limits, LogLevel};
@@ -40,6 +40,13 @@ pub(crate) struct Shared {
     pub(crate) tasks: TaskTracker,
 }
 
+impl Shared {
+    /// How long a request may take to a server whose entry says `configured`.
+    pub(crate) fn timeout_or(&self, configured: Duration) -> Duration {
+        self.timeout.unwrap_or(configured)
+    }
+}
+
 /// What an agent's connections know of it. It stays the same when the agent is reloaded.
 pub(crate) struct Tenant {
     pub(crate) shared: Arc<Shared>,
@@ -51,7 +58,7 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     pub(crate) fn new(shared: Arc<Shared>, id: Option<String>) -> Arc<Self> {
-        let (tasks, watchers, cleanup) = Default::default();
+        let ((tasks, watchers), cleanup) = (Default::default(), Mutex::new(CleanupError::empty()));
         Arc::new(Self { shared, id, tasks, watchers, cleanup })
     }
 

@@ -25,11 +25,32 @@ use crate::{Error, ErrorKind, Server};
 
 const UNSUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The updates of a resource, each as the URI that changed. Get one from [`Server::subscribe`].
+/// News that a resource may have changed.
+#[derive(Clone)]
+pub struct ResourceUpdate {
+    uri: String,
+}
+
+impl ResourceUpdate {
+    /// The resource that was subscribed to, or a part of it.
+    pub fn uri(&self) -> &str {
+        &self.uri
+    }
+}
+
+/// It leaves out the URI, which may repeat a secret.
+impl fmt::Debug for ResourceUpdate {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("ResourceUpdate").finish_non_exhaustive()
+    }
+}
+
+/// The updates of a resource. Get one from [`Server::subscribe`].
 ///
 /// It is renewed after a reconnection, and then reports an update, since one may have been missed.
 /// Updates that are not read in time are merged. It ends when the server is no longer the agent's.
 /// It is also a [`Stream`].
+#[must_use = "dropping it unsubscribes"]
 pub struct Subscription {
     updates: Arc<Mailbox<String>>,
     _unsubscribe: DropGuard,
@@ -49,16 +70,16 @@ impl Subscription {
     }
 
     /// Waits for the next update.
-    pub async fn updated(&mut self) -> Option<String> {
-        poll_fn(|cx| self.updates.poll_next(cx)).await
+    pub async fn updated(&mut self) -> Option<ResourceUpdate> {
+        poll_fn(|cx| Pin::new(&mut *self).poll_next(cx)).await
     }
 }
 
 impl Stream for Subscription {
-    type Item = String;
+    type Item = ResourceUpdate;
 
-    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<String>> {
-        self.updates.poll_next(cx)
+    fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
+        self.updates.poll_next(cx).map(|uri| uri.map(|uri| ResourceUpdate { uri }))
     }
 }
 

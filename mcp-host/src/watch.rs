@@ -40,10 +40,34 @@ impl Change {
     }
 }
 
-/// The changes to one caller's lists, each with its server's name. Get one from [`Caller::watch`].
+/// News that one of a server's lists may have changed.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct ListChange {
+    server_id: String,
+    list: Change,
+}
+
+impl ListChange {
+    fn new(server_id: &str, list: Change) -> Self {
+        Self { server_id: server_id.to_owned(), list }
+    }
+
+    /// The server, which a reload may have removed.
+    pub fn server_id(&self) -> &str {
+        &self.server_id
+    }
+
+    /// The list.
+    pub fn list(&self) -> Change {
+        self.list
+    }
+}
+
+/// The changes to one caller's lists. Get one from [`Caller::watch`].
 ///
 /// Changes that are not read in time are merged. It ends when the agent is closed or the host is
 /// shut down. It is also a [`Stream`].
+#[must_use = "changes are followed only while it is kept"]
 pub struct Watch {
     caller: Caller,
     watcher: Arc<Watcher>,
@@ -51,7 +75,7 @@ pub struct Watch {
 
 struct Watcher {
     caller: Arc<Values>,
-    mailbox: Mailbox<(String, Change)>,
+    mailbox: Mailbox<ListChange>,
 }
 
 impl Watch {
@@ -66,13 +90,13 @@ impl Watch {
     }
 
     /// Waits for the next change.
-    pub async fn changed(&mut self) -> Option<(String, Change)> {
+    pub async fn changed(&mut self) -> Option<ListChange> {
         poll_fn(|cx| self.watcher.mailbox.poll_next(cx)).await
     }
 }
 
 impl Stream for Watch {
-    type Item = (String, Change);
+    type Item = ListChange;
 
     fn poll_next(self: Pin<&mut Self>, cx: &mut Context<'_>) -> Poll<Option<Self::Item>> {
         self.watcher.mailbox.poll_next(cx)
@@ -121,7 +145,7 @@ impl Watchers {
         let all = self.all.lock();
         let concerned =
             all.iter().filter(|watcher| Pass::shares_lane(target, &watcher.caller, key));
-        concerned.for_each(|watcher| watcher.mailbox.post((target.id().to_owned(), change)));
+        concerned.for_each(|watcher| watcher.mailbox.post(ListChange::new(target.id(), change)));
     }
 
     /// Tells everyone that a server has come, gone or been replaced.
@@ -129,7 +153,7 @@ impl Watchers {
         for watcher in self.all.lock().iter() {
             Change::ALL
                 .into_iter()
-                .for_each(|change| watcher.mailbox.post((server_id.to_owned(), change)));
+                .for_each(|change| watcher.mailbox.post(ListChange::new(server_id, change)));
         }
     }
 

@@ -26,7 +26,9 @@ impl From<ErrorKind> for Exit {
     fn from(kind: ErrorKind) -> Self {
         match kind {
             ErrorKind::Rpc => Self::ServerError,
-            ErrorKind::Usage | ErrorKind::Config | ErrorKind::Refused => Self::Invalid,
+            ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Config | ErrorKind::Refused => {
+                Self::Invalid
+            }
             _ => Self::Unavailable,
         }
     }
@@ -193,9 +195,9 @@ impl Problem {
 impl From<mcp_host::Error> for Problem {
     fn from(error: mcp_host::Error) -> Self {
         let mut problem = Self::new(error.kind(), &error);
-        problem.0.server = error.server().map(str::to_owned);
+        problem.0.server = error.server_id().map(str::to_owned);
         problem.0.reason_start = problem.0.message.len() - error.reason().len();
-        problem.0.code = error.code();
+        problem.0.code = error.refusal_code();
         problem.0.missing = error.missing().to_vec();
         problem.0.rpc = error.rpc_error().cloned();
         problem.0.needs_login = error.needs_login();

@@ -27,7 +27,7 @@ impl Parameters {
 
     /// A prompt's arguments are all strings.
     pub(crate) fn of_prompt(prompt: &Prompt) -> Self {
-        let definition = RawObject::parse(prompt.definition()).unwrap_or_default();
+        let definition = RawObject::parse(prompt.raw()).unwrap_or_default();
         let arguments: Vec<Value> = definition.get_as("arguments").unwrap_or_default();
         let name = |argument: &Value| argument["name"].as_str().map(str::to_owned);
         let required = arguments.iter().filter(|argument| argument["required"] == true);

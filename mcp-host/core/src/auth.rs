@@ -9,6 +9,18 @@ pub trait Authorizer: Send + Sync + 'static {
     fn credentials(&self, grantee: Grantee) -> Arc<dyn Credentials>;
 }
 
+impl<T: Authorizer + ?Sized> Authorizer for Box<T> {
+    fn credentials(&self, grantee: Grantee) -> Arc<dyn Credentials> {
+        T::credentials(self, grantee)
+    }
+}
+
+impl<T: Authorizer + ?Sized> Authorizer for Arc<T> {
+    fn credentials(&self, grantee: Grantee) -> Arc<dyn Credentials> {
+        T::credentials(self, grantee)
+    }
+}
+
 /// One agent's bearer token for one server. Each method bounds its own waits, and is safe to drop.
 pub trait Credentials: Send + Sync + 'static {
     /// The token to send, renewed if it has expired, or `None` to try without one. This is called

@@ -1,7 +1,9 @@
 //! The rules for HTTP headers, shared by configs, callers and the gateway.
+//!
+//! Which names each `is_…` function accepts is policy, and may change between releases.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, COOKIE};
+use http::header::{ACCEPT, CONTENT_TYPE};
 use http::{HeaderName, HeaderValue};
 
 /// Names the protocol revision of a request.
@@ -50,12 +52,8 @@ pub fn is_content_negotiation(name: &HeaderName) -> bool {
 
 /// Whether this is one of the six headers that any caller may bring.
 pub fn is_standard(name: &HeaderName) -> bool {
-    is_credential(name) || is_per_request(name) || name == "x-tenant-id" || name == "x-user-id"
-}
-
-/// Whether this is `Authorization` or `Cookie`.
-pub fn is_credential(name: &HeaderName) -> bool {
-    name == AUTHORIZATION || name == COOKIE
+    is_per_request(name)
+        || matches!(name.as_str(), "authorization" | "cookie" | "x-tenant-id" | "x-user-id")
 }
 
 /// Whether this header changes with each request, and so says nothing of who the caller is.

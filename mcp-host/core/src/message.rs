@@ -112,6 +112,15 @@ impl RpcError {
     }
 }
 
+/// Like `Debug`, it leaves out the [`message`](Self::message), which may repeat a secret.
+impl fmt::Display for RpcError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "JSON-RPC error {}", self.code)
+    }
+}
+
+impl std::error::Error for RpcError {}
+
 impl fmt::Debug for RpcError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("RpcError").field("code", &self.code).finish_non_exhaustive()

@@ -24,6 +24,26 @@ pub trait Connector: Send + Sync + 'static {
     ) -> BoxFuture<'a, Result<Box<dyn Transport>, TransportError>>;
 }
 
+impl<T: Connector + ?Sized> Connector for Box<T> {
+    fn connect<'a>(
+        &'a self,
+        endpoint: &'a Endpoint,
+        options: ConnectOptions,
+    ) -> BoxFuture<'a, Result<Box<dyn Transport>, TransportError>> {
+        T::connect(self, endpoint, options)
+    }
+}
+
+impl<T: Connector + ?Sized> Connector for Arc<T> {
+    fn connect<'a>(
+        &'a self,
+        endpoint: &'a Endpoint,
+        options: ConnectOptions,
+    ) -> BoxFuture<'a, Result<Box<dyn Transport>, TransportError>> {
+        T::connect(self, endpoint, options)
+    }
+}
+
 /// Moves the messages of one child process or one session. It sets no deadline on a request and
 /// never sends a message twice: those rules belong to its user.
 ///

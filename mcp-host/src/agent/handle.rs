@@ -1,15 +1,17 @@
 use std::ops::Deref;
 use std::sync::Arc;
 
+use futures_util::future::join_all;
 use http::HeaderMap;
 use mcp_config::{Config, ServerSpec};
 use serde_json::Value;
 
 use super::{Agent, LiveAgent};
 use crate::caller::{Values, admission};
-use crate::{Caller, CleanupError, Error, ErrorKind, Host, trace};
+use crate::{Caller, CleanupError, Error, ErrorKind, Host, Server, ServerState, trace};
 
-/// An agent on a host. Clones are the same agent, and it stays until it is closed.
+/// An agent on a host. Clones are the same agent, and it stays until it is closed. After that,
+/// whatever would use or change it fails with [`ErrorKind::Closed`].
 ///
 /// It dereferences to a [`Caller`] that brings no headers, so every operation of a caller is also
 /// one of the agent: `agent.tools()`, `agent.call(…)`.
@@ -22,7 +24,8 @@ impl AgentHandle {
     }
 
     /// Admits the caller whose headers are in a request's `metadata`, under `_mcp_headers` and
-    /// `_mcp_headers_by_server`. This does no I/O. A refusal has a [`code`](Error::code).
+    /// `_mcp_headers_by_server`. This does no I/O. A refusal has a
+    /// [`refusal_code`](Error::refusal_code).
     pub fn caller(&self, metadata: &Value) -> Result<Caller, Error> {
         self.admitted(admission::from_metadata(&self.0.live().table(), metadata))
     }
@@ -45,21 +48,21 @@ impl AgentHandle {
 
     /// Adds a server to this agent's own, in place of any with its name. Its placeholders are
     /// resolved like those of a file.
-    pub fn add_server(&self, spec: ServerSpec) {
+    pub fn add_server(&self, spec: ServerSpec) -> Result<(), Error> {
         self.0.live().rebuild(|_, agent| {
             agent.config = Some(agent.config.take().unwrap_or_default().with_server(spec));
-        });
+        })
     }
 
-    /// Replaces this agent's own servers. Connections whose values are unchanged stay. The others
-    /// finish their calls and close.
-    pub fn reload(&self, config: Config) {
-        self.0.live().rebuild(|_, agent| agent.config = Some(config));
+    /// Replaces this agent's own servers, those of [`add_server`](Self::add_server) too.
+    /// Connections whose values are unchanged stay. The others finish their calls and close.
+    pub fn reload(&self, config: Config) -> Result<(), Error> {
+        self.0.live().rebuild(|_, agent| agent.config = Some(config))
     }
 
     /// Reads variables, inputs and files again, and then acts as a reload does.
-    pub fn refresh(&self) {
-        self.0.live().rebuild(|_, _| {});
+    pub fn refresh(&self) -> Result<(), Error> {
+        self.0.live().rebuild(|_, _| {})
     }
 
     /// Replaces the whole description, and then acts as a reload does. The id must be the same.
@@ -68,8 +71,21 @@ impl AgentHandle {
         if agent.id() != self.agent_id() {
             return Err(Error::new(ErrorKind::Usage, "an update can't change an agent's id"));
         }
-        self.0.live().rebuild(|_, current| *current = agent);
-        Ok(())
+        self.0.live().rebuild(|_, current| *current = agent)
+    }
+
+    /// Reads the variables again, ends every caller's back-off and `Retry-After`, and connects at
+    /// once to the servers that were skipped or had failed for the agent itself. It returns the
+    /// errors of those that are still unavailable.
+    pub async fn retry_failed(&self) -> Vec<Error> {
+        let mut servers = self.servers();
+        servers.retain(|s| matches!(s.state(), ServerState::Skipped(_) | ServerState::Failed(_)));
+        if let Err(closed) = self.refresh() {
+            return vec![closed];
+        }
+        self.0.live().table().targets().for_each(|target| target.forgive());
+        let outcomes = join_all(servers.iter().map(Server::connect)).await;
+        outcomes.into_iter().filter_map(Result::err).collect()
     }
 
     /// Takes the agent off the host, lets its calls finish, and ends its children and sessions.

@@ -6,8 +6,8 @@ use mcp_config::{Config, Scope};
 use parking_lot::{Mutex, RwLock};
 
 use super::{Agent, Slot, Table};
-use crate::CleanupError;
 use crate::shared::{Shared, Tenant};
+use crate::{CleanupError, Error, ErrorKind};
 
 pub(crate) struct LiveAgent {
     pub(crate) tenant: Arc<Tenant>,
@@ -31,7 +31,8 @@ impl LiveAgent {
             base: Mutex::new(Some(base.clone())),
             table: RwLock::new(Arc::new(Table::new(agent, Vec::new()))),
         };
-        live.rebuild(|_, _| {});
+        // This fails only on a host that has been shut down, which takes no agent.
+        let _ = live.rebuild(|_, _| {});
         Arc::new(live)
     }
 
@@ -39,14 +40,24 @@ impl LiveAgent {
         Arc::clone(&self.table.read())
     }
 
-    pub(crate) fn is_closed(&self) -> bool {
-        self.tenant.tasks.is_closed()
+    pub(crate) fn require_open(&self) -> Result<(), Error> {
+        if self.tenant.tasks.is_closed() {
+            return Err(closed());
+        }
+        if self.tenant.shared.stop.is_cancelled() {
+            return Err(Error::shut_down());
+        }
+        Ok(())
     }
 
     /// Changes the host's config or the agent's description, and resolves every entry again.
-    pub(crate) fn rebuild(&self, change: impl FnOnce(&mut Config, &mut Agent)) {
+    pub(crate) fn rebuild(
+        &self,
+        change: impl FnOnce(&mut Config, &mut Agent),
+    ) -> Result<(), Error> {
         let mut base = self.base.lock();
-        let Some(base) = base.as_mut() else { return };
+        self.require_open()?;
+        let base = base.as_mut().ok_or_else(closed)?;
         let old = self.table();
         let mut agent = old.agent.clone();
         change(base, &mut agent);
@@ -57,6 +68,7 @@ impl LiveAgent {
         });
         let slots = slots.collect();
         self.replace(&old, Table::new(agent, slots));
+        Ok(())
     }
 
     /// Resolves one entry again, before it is reconnected.
@@ -83,7 +95,7 @@ impl LiveAgent {
     }
 
     pub(crate) fn take_cleanup(&self) -> CleanupError {
-        std::mem::take(&mut self.tenant.cleanup.lock())
+        std::mem::replace(&mut self.tenant.cleanup.lock(), CleanupError::empty())
     }
 
     fn replace(&self, old: &Table, new: Table) {
@@ -96,6 +108,10 @@ impl LiveAgent {
             self.tenant.watchers.announce_server(slot.spec.id());
         }
     }
+}
+
+fn closed() -> Error {
+    Error::new(ErrorKind::Closed, "the agent has been closed")
 }
 
 /// The ready entries of `table` that `other` lacks, or has with other values.

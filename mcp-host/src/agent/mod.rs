@@ -30,7 +30,7 @@ pub struct Agent {
 impl Agent {
     /// An agent with this id. An id that is empty, `.` or `..`, or holds a slash, a backslash or
     /// a control character, is refused.
-    pub fn new(id: &str) -> Result<Self, Error> {
+    pub fn new(id: impl AsRef<str>) -> Result<Self, Error> {
         AgentIdentity::new(id).map(Self::from).map_err(usage)
     }
 

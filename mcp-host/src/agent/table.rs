@@ -10,8 +10,8 @@ use mcp_host_core::Scrubber;
 
 use crate::catalogue::names::{self, Address};
 use crate::connection::Target;
-use crate::error::unknown_name;
 use crate::shared::Tenant;
+use crate::suggest::unknown_name;
 use crate::{Agent, Error, ErrorKind, trace};
 
 pub(crate) struct Table {
@@ -66,14 +66,20 @@ impl Table {
     pub(crate) fn require(&self, id: &str) -> Result<&Arc<Slot>, Error> {
         self.get(id).ok_or_else(|| {
             let known = self.slots.iter().map(|slot| slot.spec.id());
-            Error::new(ErrorKind::Usage, unknown_name("server", id, known, &Scrubber::new()))
+            Error::new(ErrorKind::NotFound, unknown_name("server", id, known, &Scrubber::new()))
         })
     }
 
-    /// The server that a catalogue name belongs to. No server has to be asked.
-    pub(crate) fn locate(&self, catalogue_name: &str) -> Result<&Arc<Slot>, Error> {
+    /// The server that a catalogue name belongs to. No server has to be asked. If the name is
+    /// plain, this also gives the item's own.
+    pub(crate) fn locate<'n>(
+        &self,
+        catalogue_name: &'n str,
+    ) -> Result<(&Arc<Slot>, Option<&'n str>), Error> {
         let slot = match names::read(catalogue_name) {
-            Some(Address::Plain { server, .. }) => return self.require(server),
+            Some(Address::Plain { server, item }) => {
+                return Ok((self.require(server)?, Some(item)));
+            }
             Some(Address::Altered { server_tag }) => {
                 let tagged = self.by_tag().get(&server_tag).into_iter().flatten();
                 tagged
@@ -82,14 +88,14 @@ impl Table {
             }
             None => None,
         };
-        slot.ok_or_else(|| {
+        slot.map(|slot| (slot, None)).ok_or_else(|| {
             let unknown = unknown_name(
                 "catalogue entry",
                 catalogue_name,
                 std::iter::empty(),
                 &Scrubber::new(),
             );
-            Error::new(ErrorKind::Usage, unknown).and("such names have the form SERVER__NAME")
+            Error::new(ErrorKind::NotFound, unknown).and("such names have the form SERVER__NAME")
         })
     }
 

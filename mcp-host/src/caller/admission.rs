@@ -155,7 +155,8 @@ fn warn_of_wide_credentials(table: &Table, values: &Values) {
     if !values.switch || table.warned_of_origins.load(Ordering::Relaxed) {
         return;
     }
-    for (name, value) in values.global.iter().filter(|(name, _)| headers::is_credential(name)) {
+    let is_credential = |name: &HeaderName| name == AUTHORIZATION || name == COOKIE;
+    for (name, value) in values.global.iter().filter(|(name, _)| is_credential(name)) {
         let reached = table.targets().filter(|target| {
             values.forwards(target.server.passthrough(), name)
                 && target.server.headers().iter().all(|configured| configured.name() != name)

@@ -19,8 +19,8 @@ use crate::agent::{LiveAgent, Slot, Table};
 use crate::catalogue::Listed;
 use crate::connection::Target;
 use crate::{
-    Catalogue, Error, ErrorKind, Host, Prompt, Request, Resource, ResourceTemplate, Server,
-    ServerState, Tool, ToolResult, Watch,
+    Catalogue, Error, Host, Prompt, Request, Resource, ResourceTemplate, Server, Tool, ToolResult,
+    Watch,
 };
 
 /// Whoever an agent is working for in one request, and the operations made in their name.
@@ -59,12 +59,7 @@ impl Caller {
 
     /// The agent's servers as they are now.
     pub(crate) fn table(&self) -> Result<Arc<Table>, Error> {
-        if self.0.live.is_closed() {
-            return Err(Error::new(ErrorKind::Usage, "the agent has been closed"));
-        }
-        if self.0.live.tenant.shared.stop.is_cancelled() {
-            return Err(Error::shut_down());
-        }
+        self.0.live.require_open()?;
         Ok(self.0.live.table())
     }
 
@@ -77,7 +72,12 @@ impl Caller {
     }
 
     pub(crate) fn pass(&self, target: &Target) -> Result<Pass, Error> {
-        Pass::for_request(target, &self.0.values, || self.0.live.table().agent.passes_headers())
+        Pass::for_request(target, &self.0.values, self.check_oauth(target).is_ok())
+    }
+
+    /// Whether this caller's requests carry the agent's OAuth token, or else why not.
+    pub(crate) fn check_oauth(&self, target: &Target) -> Result<(), &'static str> {
+        pass::check_oauth(target, &self.0.values, || self.0.live.table().agent.passes_headers())
     }
 
     /// The same caller, known by `key` rather than by its header values, so that a renewed token
@@ -97,8 +97,8 @@ impl Caller {
     /// service. Callers with equal keys and headers count as one when a legacy server's question has
     /// to be tied to a caller. Unlike an identity, this opens no session of its own.
     #[must_use]
-    pub fn in_conversation(&self, key: u64) -> Self {
-        self.with_values(self.0.values.in_conversation(key))
+    pub fn with_conversation(&self, key: impl Into<String>) -> Self {
+        self.with_values(self.0.values.with_conversation(key.into()))
     }
 
     /// The admitted headers that the caller brought for all servers.
@@ -153,16 +153,22 @@ impl Caller {
 
     /// The tool with this catalogue name. Only its own server is started.
     pub async fn tool(&self, catalogue_name: &str) -> Result<Tool, Error> {
-        self.locate(catalogue_name)?.find_in_catalogue(catalogue_name).await
+        self.find(catalogue_name).await
     }
 
     /// The prompt with this catalogue name. Only its own server is started.
     pub async fn prompt(&self, catalogue_name: &str) -> Result<Prompt, Error> {
-        self.locate(catalogue_name)?.find_in_catalogue(catalogue_name).await
+        self.find(catalogue_name).await
     }
 
-    pub(crate) fn locate(&self, catalogue_name: &str) -> Result<Server, Error> {
-        Ok(Server::new(self, self.table()?.locate(catalogue_name)?))
+    async fn find<T: Listed>(&self, catalogue_name: &str) -> Result<T, Error> {
+        let table = self.table()?;
+        let (slot, item) = table.locate(catalogue_name)?;
+        let server = Server::new(self, slot);
+        match item {
+            Some(item) => server.find(item, |item: &T| &item.entry().key).await,
+            None => server.find(catalogue_name, |item: &T| &item.entry().catalogue_name).await,
+        }
     }
 
     /// Calls a tool by its catalogue name, such as `crm__search`. See [`Server::call`].
@@ -174,17 +180,6 @@ impl Caller {
     /// back, or the agent is reloaded. While it is kept, those connections don't close for idleness.
     pub fn watch(&self) -> Watch {
         Watch::new(self)
-    }
-
-    /// Reads the variables again, forgets every back-off, and connects at once to the servers that
-    /// were skipped or had failed. It returns the errors of those that are still unavailable.
-    pub async fn retry_failed(&self) -> Vec<Error> {
-        let mut servers = self.servers();
-        servers.retain(|s| matches!(s.state(), ServerState::Skipped | ServerState::Failed(_)));
-        self.0.live.rebuild(|_, _| {});
-        self.0.live.table().targets().for_each(|target| target.forgive());
-        let outcomes = join_all(servers.iter().map(Server::connect)).await;
-        outcomes.into_iter().filter_map(Result::err).collect()
     }
 }
 

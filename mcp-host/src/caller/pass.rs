@@ -46,17 +46,15 @@ pub(crate) struct Pass {
 }
 
 impl Pass {
-    /// The headers of one request. `switch` is the agent's, and matters only without a caller.
+    /// The headers of one request.
     pub(crate) fn for_request(
         target: &Target,
         caller: &Arc<Values>,
-        switch: impl FnOnce() -> bool,
+        oauth: bool,
     ) -> Result<Self, Error> {
         if !target.carries_headers() {
             return Ok(Self::empty(caller, false));
         }
-        let switch = if caller.origin == Origin::Nobody { switch() } else { caller.switch };
-        let oauth = uses_oauth(target, caller, switch);
         match Self::build(target, caller, oauth, &caller.offered_to(target)) {
             (pass, None) => Ok(pass),
             (_, Some(reason)) => Err(target
@@ -148,14 +146,31 @@ impl Pass {
 }
 
 /// OAuth never stands in for a caller: where one could bring the token, the entry has to ask.
-fn uses_oauth(target: &Target, caller: &Values, switch: bool) -> bool {
+/// `switch` is the agent's, and matters only without a caller.
+pub(super) fn check_oauth(
+    target: &Target,
+    caller: &Values,
+    switch: impl FnOnce() -> bool,
+) -> Result<(), &'static str> {
     let server = &target.server;
-    let allowed = match server.oauth() {
-        OAuth::On(_) => true,
-        OAuth::Unset => !(switch && caller.forwards(server.passthrough(), &AUTHORIZATION)),
-        _ => false,
+    if !target.carries_headers() {
+        return Err("it is not an HTTP server");
+    }
+    if target.shared().authorizer.is_none() {
+        return Err("the host has no authorizer");
+    }
+    if server.headers().iter().any(|header| header.name() == AUTHORIZATION) {
+        return Err("its entry configures `Authorization`");
+    }
+    let may_bring_token = || {
+        caller.forwards(server.passthrough(), &AUTHORIZATION)
+            && if caller.origin == Origin::Nobody { switch() } else { caller.switch }
     };
-    allowed
-        && target.shared().authorizer.is_some()
-        && server.headers().iter().all(|header| header.name() != AUTHORIZATION)
+    match server.oauth() {
+        OAuth::Unset if may_bring_token() => {
+            Err("callers may bring `Authorization`, and its entry has no `oauth` key")
+        }
+        OAuth::On(_) | OAuth::Unset => Ok(()),
+        _ => Err("its entry turns `oauth` off"),
+    }
 }

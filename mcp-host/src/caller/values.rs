@@ -36,7 +36,7 @@ pub(crate) struct Values {
     /// Sorted, so that a block by name is laid over one by URL.
     pub(super) by_server: Vec<(Addressee, HeaderMap)>,
     pub(super) identity: Option<String>,
-    conversation: Option<u64>,
+    conversation: Option<String>,
 }
 
 impl Values {
@@ -59,8 +59,13 @@ impl Values {
         Self { identity: Some(key), ..self.clone() }
     }
 
-    pub(super) fn in_conversation(&self, key: u64) -> Self {
+    pub(super) fn with_conversation(&self, key: String) -> Self {
         Self { conversation: Some(key), ..self.clone() }
+    }
+
+    /// These headers, under the identity and conversation of `known`.
+    pub(crate) fn known_as(self, known: &Self) -> Self {
+        Self { identity: known.identity.clone(), conversation: known.conversation.clone(), ..self }
     }
 
     pub(super) fn identity(&self) -> Option<&str> {

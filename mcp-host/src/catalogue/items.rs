@@ -75,7 +75,7 @@ macro_rules! listed {
             }
 
             /// Its definition, exactly as the server sent it.
-            pub fn definition(&self) -> &RawValue {
+            pub fn raw(&self) -> &RawValue {
                 &self.0.definition
             }
         }

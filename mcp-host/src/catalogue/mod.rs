@@ -1,4 +1,5 @@
 mod items;
+mod listing;
 mod mirror;
 pub(crate) mod names;
 mod validate;
@@ -7,25 +8,31 @@ use std::collections::HashSet;
 
 pub(crate) use items::Listed;
 pub use items::{Prompt, Resource, ResourceTemplate, Tool};
+pub use listing::Listing;
 
 use crate::Error;
 
 /// What all of an agent's servers offer, in the config's order, and which could not be asked.
 #[derive(Clone, Debug)]
+#[must_use]
 pub struct Catalogue<T> {
     items: Vec<T>,
+    is_complete: bool,
     unavailable: Vec<Error>,
 }
 
 impl<T> Catalogue<T> {
-    pub(crate) fn new(lists: Vec<Result<Vec<T>, Error>>) -> Self
+    pub(crate) fn new(lists: Vec<Result<Listing<T>, Error>>) -> Self
     where
         T: Listed,
     {
-        let mut catalogue = Self { items: Vec::new(), unavailable: Vec::new() };
+        let mut catalogue = Self { items: Vec::new(), is_complete: true, unavailable: Vec::new() };
         for list in lists {
             match list {
-                Ok(items) => catalogue.items.extend(items),
+                Ok(listing) => {
+                    catalogue.is_complete &= listing.is_complete();
+                    catalogue.items.extend(listing);
+                }
                 Err(error) => catalogue.unavailable.push(error),
             }
         }
@@ -44,6 +51,12 @@ impl<T> Catalogue<T> {
     /// What the servers offer.
     pub fn items(&self) -> &[T] {
         &self.items
+    }
+
+    /// Whether every server that answered gave its [whole list](Listing::is_complete). Those that
+    /// did not answer are [`unavailable`](Self::unavailable).
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     /// One error for each enabled server that is skipped or invalid, or that failed.

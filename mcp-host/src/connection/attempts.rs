@@ -12,7 +12,7 @@ use super::lane::Standing;
 use super::{Fault, Lease, Target};
 use crate::agent::Slot;
 use crate::caller::Pass;
-use crate::limits::Share;
+use crate::quota::Share;
 use crate::{Caller, Error, ErrorKind};
 
 /// The remedies that have been tried, one bit each.
@@ -64,8 +64,9 @@ impl<'a> Attempts<'a> {
         let target = caller.target(slot)?;
         let shared = target.shared();
         let in_flight = shared.calls.take().ok_or_else(|| {
-            let limit = shared.limits.calls_in_flight;
-            let message = format!("the host is at its limit of {limit} calls (`calls_in_flight`)");
+            let limit = shared.limits.requests_in_flight;
+            let message =
+                format!("the host is at its limit of {limit} requests (`requests_in_flight`)");
             target.error(ErrorKind::Overloaded, message)
         })?;
         let pass = caller.pass(&target)?;

@@ -5,7 +5,7 @@ use std::pin::pin;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
-use mcp_host_core::{BoxFuture, Message, RequestId, RpcError};
+use mcp_host_core::{Message, RequestId, RpcError};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 
@@ -14,12 +14,11 @@ use super::backoff::after;
 use super::{Ask, Exchange, Fault, Options, Reply, Session};
 use crate::caller::Pass;
 use crate::json::member;
+use crate::questions::Answer;
 use crate::{Caller, ErrorKind, LogMessage, Progress, Question};
 
 /// How many of a server's questions one request works on at once.
 const OPEN_QUESTIONS: usize = 32;
-
-type Answer = BoxFuture<'static, Result<Box<RawValue>, RpcError>>;
 
 struct Conversation<'a> {
     session: &'a Session,

@@ -89,9 +89,12 @@ impl Fault {
         let unreachable = self.transport.as_ref().is_some_and(|failure| {
             failure.cause() == Cause::Io && failure.delivery() == Delivery::NotSent
         });
-        unreachable
-            || self.remedy == Remedy::Renegotiate
-            || matches!(self.cause(), Some(Cause::Closed | Cause::SessionExpired))
+        unreachable || self.remedy == Remedy::Renegotiate || self.is_fatal()
+    }
+
+    /// Whether the transport is finished.
+    pub(super) fn is_fatal(&self) -> bool {
+        matches!(self.cause(), Some(Cause::Closed | Cause::SessionExpired))
     }
 }
 

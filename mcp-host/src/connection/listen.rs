@@ -1,5 +1,6 @@
 //! What a session hears outside any request. Both loops run on the lane's task.
 
+use std::convert::Infallible;
 use std::future::pending;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -40,7 +41,7 @@ impl Session {
                 self.following.is_deaf.store(true, Ordering::Relaxed);
                 return pending().await;
             };
-            if fault.cause().is_some_and(is_fatal) {
+            if fault.is_fatal() {
                 return fault;
             }
             tracing::debug!("its stream of notifications broke: {}", fault.error);
@@ -149,8 +150,8 @@ impl Session {
         Change::ALL.into_iter().filter(|change| self.info.announces(change.capability()))
     }
 
-    /// Keeps a modern server's subscription open, once it is wanted. It never returns.
-    pub(super) async fn keep_following(&self, lane: &Lane) -> Fault {
+    /// Keeps a modern server's subscription open, once it is wanted.
+    pub(super) async fn keep_following(&self, lane: &Lane) -> Infallible {
         self.following.wanted.notified().await;
         let (mut backoff, mut is_resumed) = (Backoff::default(), false);
         loop {
@@ -189,8 +190,4 @@ impl Session {
         }
         Ok(())
     }
-}
-
-fn is_fatal(cause: mcp_host_core::Cause) -> bool {
-    matches!(cause, mcp_host_core::Cause::Closed | mcp_host_core::Cause::SessionExpired)
 }

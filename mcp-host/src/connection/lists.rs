@@ -15,7 +15,7 @@ use super::pages::Pages;
 use super::{Fault, Session};
 use crate::caller::Pass;
 use crate::catalogue::Listed;
-use crate::limits::Share;
+use crate::quota::Share;
 use crate::{Change, Prompt, Resource, ResourceTemplate, Tool, trace};
 
 /// How long a list without `ttlMs` is fresh, from a server that announces changes, and from one

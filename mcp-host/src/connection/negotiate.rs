@@ -4,7 +4,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_host_core::{Cause, Delivery, ProtocolVersion, RpcError, TransportError, TransportKind};
+use mcp_host_core::{Cause, Delivery, ProtocolVersion, RpcError, TransportKind};
 use serde_json::value::RawValue;
 use tokio::runtime::Handle;
 use tokio::time::{sleep, timeout};
@@ -110,13 +110,16 @@ impl<'a> Negotiation<'a> {
         Ok(Arc::clone(self.link.insert(Link::open(self.target, kind, self.session_pass).await?)))
     }
 
-    /// Closes the link in the background, so that nobody waits for a hung child to be killed.
     fn discard(&mut self) {
         if let Some(link) = self.link.take() {
-            let pass = self.session_pass.clone();
-            let close = async move { link.close(&pass).await };
-            self.target.tenant.spawn(&self.runtime, close);
+            self.close_later(link);
         }
+    }
+
+    /// Closes the link in the background, so that nobody waits for a hung child to be killed.
+    pub(super) fn close_later(&self, link: Arc<Link>) {
+        let pass = self.session_pass.clone();
+        self.target.tenant.spawn(&self.runtime, async move { link.close(&pass).await });
     }
 
     async fn probe(&self, link: &Arc<Link>, version: ProtocolVersion) -> Result<Verdict, Fault> {
@@ -196,8 +199,14 @@ impl<'a> Negotiation<'a> {
         {
             return Err(self.not_pinned(pinned).into());
         }
-        let is_modern_error =
-            fault.rpc_code().is_some_and(|code| (-32022..=-32020).contains(&code));
+        let is_modern_error = matches!(
+            fault.rpc_code(),
+            Some(
+                RpcError::HEADER_MISMATCH
+                    | RpcError::MISSING_CAPABILITY
+                    | RpcError::UNSUPPORTED_VERSION
+            )
+        );
         let may_be_sse = link.is_streamable()
             && self.target.server.may_fall_back_to_sse()
             && fault.status().is_some_and(|status| matches!(status.as_u16(), 400 | 404 | 405));
@@ -329,21 +338,4 @@ fn tolerate(outcome: Result<(), Fault>) -> Result<(), Fault> {
         tracing::debug!("going on all the same: {}", fault.error);
         Ok(())
     })
-}
-
-/// How the server refuses a client without a token, if it does. That tells where to log in.
-pub(crate) async fn challenge(
-    target: &Arc<Target>,
-    pass: &Pass,
-) -> Result<Option<TransportError>, Error> {
-    let mut negotiation = Negotiation::new(target, pass, pass);
-    let outcome = super::supervise::within_connect_timeout(target, negotiation.run()).await;
-    match outcome {
-        Ok((link, _)) => {
-            negotiation.link = Some(link);
-            Ok(None)
-        }
-        Err(fault) if fault.error.kind() == ErrorKind::Auth => Ok(fault.transport),
-        Err(fault) => Err(fault.error),
-    }
 }

@@ -152,7 +152,7 @@ pub(super) async fn within_connect_timeout<T>(
 async fn serve(lane: &Lane, session: &Session) {
     let fault = tokio::select! {
         fault = session.listen(lane) => fault,
-        fault = session.keep_following(lane) => fault,
+        never = session.keep_following(lane) => match never {},
         () = session.ended.cancelled() => return,
         () = until_idle(lane) => return,
     };

@@ -65,7 +65,7 @@ impl Target {
     }
 
     pub(crate) fn timeout(&self) -> Duration {
-        self.shared().timeout.unwrap_or(self.server.timeout())
+        self.shared().timeout_or(self.server.timeout())
     }
 
     pub(crate) fn max_timeout(&self, timeout: Duration) -> Duration {

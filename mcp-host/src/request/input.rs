@@ -17,11 +17,22 @@ const POLL_STEP: Duration = Duration::from_millis(50);
 
 /// How far [`Request::step`](crate::Request::step) got.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub enum Step<T> {
     /// The final result.
     Complete(T),
     /// The server needs input, to be given with [`Request::resume`](crate::Request::resume).
     InputRequired(InputRequired),
+}
+
+impl<T> Step<T> {
+    /// Converts a final result, and leaves any other step as it is.
+    pub fn map<U>(self, convert: impl FnOnce(T) -> U) -> Step<U> {
+        match self {
+            Self::Complete(result) => Step::Complete(convert(result)),
+            Self::InputRequired(input) => Step::InputRequired(input),
+        }
+    }
 }
 
 /// A server's interim result. It can be stored, and answered later or in another process.
@@ -87,7 +98,7 @@ async fn ask_each(
         let response = handlers.answer(question).await.map_err(|refusal| {
             let message =
                 format!("it asked `{method}`, which was not answered: {}", refusal.message());
-            target.error(ErrorKind::Protocol, target.scrubber(caller.values()).excerpt(&message))
+            target.error(ErrorKind::Unanswered, target.scrubber(caller.values()).excerpt(&message))
         })?;
         responses.set(key, response);
     }

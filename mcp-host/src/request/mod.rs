@@ -1,4 +1,5 @@
-//! Calls, reads and prompts: the three requests during which a server may ask for input.
+//! Calls, reads, prompts and completions: the requests that take options, and during which a server
+//! may ask for input.
 
 mod input;
 mod send;
@@ -15,11 +16,11 @@ use serde_json::Value;
 use serde_json::value::RawValue;
 
 use self::input::Resumption;
-use self::send::{Composer, Job, Kind, Subject};
+use self::send::{Job, Kind, Subject};
 use crate::caller::admission;
 use crate::{
-    Caller, Error, ErrorKind, Handlers, LogLevel, LogMessage, Progress, PromptResult, RawObject,
-    ResourceResult, Server, ToolResult,
+    Caller, Completion, Error, ErrorKind, Handlers, LogLevel, LogMessage, Progress, PromptResult,
+    RawObject, ResourceResult, Server, Tool, ToolResult,
 };
 
 /// A request that is sent when it is awaited. Dropping its future cancels it at the server.
@@ -37,8 +38,15 @@ impl Request<ToolResult> {
         Self { job, wrap: ToolResult::new }
     }
 
-    pub(crate) fn composed_by(mut self, composer: Composer) -> Self {
-        self.job.composer = Some(composer);
+    pub(crate) fn composed_by<A: Serialize, E: fmt::Display>(
+        mut self,
+        compose: impl FnOnce(&Tool) -> Result<A, E> + Send + 'static,
+    ) -> Self {
+        *self.job.composer.get_mut() = Some(Box::new(|tool| {
+            let unusable =
+                |why: E| Error::of_server(ErrorKind::Usage, tool.server_id(), why.to_string());
+            object(&compose(tool).map_err(unusable)?, "the arguments")
+        }));
         self
     }
 
@@ -66,14 +74,23 @@ impl Request<PromptResult> {
     }
 }
 
+impl Request<Completion> {
+    pub(crate) fn complete(server: &Server, params: &impl Serialize) -> Self {
+        let job = Job::new(Kind::Complete, &server.caller, Subject::on(server, ""), params);
+        Self { job, wrap: Completion::new }
+    }
+}
+
 impl<T> Request<T> {
     /// Makes the request for the caller in `metadata`, as
     /// [`AgentHandle::caller`](crate::AgentHandle::caller) would admit it. A refusal then becomes
-    /// this request's error, and is traced under the tool's name.
+    /// this request's error, and is traced under the tool's name. Only the headers are replaced:
+    /// an identity or conversation that the request was made with stays.
     pub fn for_caller(mut self, metadata: &Value) -> Self {
         let admitted = admission::from_metadata(&self.job.caller.live().table(), metadata);
         if let Some(values) = self.job.check(admitted) {
-            self.job.caller = self.job.caller.with_values(values);
+            let caller = &mut self.job.caller;
+            *caller = caller.with_values(values.known_as(caller.values()));
         }
         self
     }
@@ -141,10 +158,7 @@ impl<T> Request<T> {
     /// Sends the request, and hands `input_required` back rather than asking the handlers. A legacy
     /// server's questions still go to the handlers, since they can't be put off.
     pub async fn step(mut self) -> Result<Step<T>, Error> {
-        Ok(match self.job.run(false).await? {
-            Step::Complete(result) => Step::Complete((self.wrap)(result)),
-            Step::InputRequired(input) => Step::InputRequired(input),
-        })
+        Ok(self.job.run(false).await?.map(self.wrap))
     }
 }
 
@@ -169,7 +183,7 @@ impl<T> fmt::Debug for Request<T> {
 }
 
 /// `value` as a JSON object, with `null` standing for an empty one.
-pub(crate) fn object(value: &impl Serialize, what: &str) -> Result<Box<RawValue>, Error> {
+fn object(value: &impl Serialize, what: &str) -> Result<Box<RawValue>, Error> {
     match serde_json::value::to_raw_value(value) {
         Ok(raw) if raw.get().starts_with('{') => Ok(raw),
         Ok(raw) if raw.get() == "null" => Ok(RawObject::default().to_raw()),

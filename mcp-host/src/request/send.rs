@@ -2,22 +2,24 @@
 
 use std::sync::Arc;
 
+use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::input::{self, Resumption, Step};
 use crate::agent::Slot;
-use crate::catalogue::names::{self, Address};
 use crate::connection::{Ask, Attempts, Fault, Lease, Options};
+use crate::json::members_of;
 use crate::server::not_listed;
 use crate::trace::CallRecord;
-use crate::{Caller, Error, ErrorKind, Server, Tool};
+use crate::{Caller, Error, RawObject, Server, Tool};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Kind {
     Call,
     Read,
     Prompt,
+    Complete,
 }
 
 impl Kind {
@@ -26,11 +28,12 @@ impl Kind {
             Self::Call => "tools/call",
             Self::Read => "resources/read",
             Self::Prompt => "prompts/get",
+            Self::Complete => "completion/complete",
         }
     }
 }
 
-/// The tool, resource or prompt.
+/// The tool, resource or prompt. A completion names its own among its parameters.
 pub(super) struct Subject {
     slot: Result<Arc<Slot>, Error>,
     name: String,
@@ -44,21 +47,21 @@ impl Subject {
     }
 
     pub(super) fn in_catalogue(caller: &Caller, name: &str) -> Self {
-        let (slot, item) = match names::read(name) {
-            Some(Address::Plain { server, item }) => {
-                (caller.table().and_then(|table| table.require(server).cloned()), Some(item))
-            }
-            _ => (caller.locate(name).map(|server| server.slot), None),
-        };
+        let located = caller
+            .table()
+            .and_then(|table| table.locate(name).map(|(slot, item)| (Arc::clone(slot), item)));
+        let item = located.as_ref().ok().and_then(|(_, item)| *item);
+        let slot = located.map(|(slot, _)| slot);
         Self { slot, name: item.unwrap_or(name).to_owned(), is_altered: item.is_none() }
     }
 }
 
 /// Makes a call's arguments from its tool's definition.
-pub(crate) type Composer = Box<dyn FnOnce(&Tool) -> Result<Box<RawValue>, String> + Send + Sync>;
+type Composer = Box<dyn FnOnce(&Tool) -> Result<Box<RawValue>, Error> + Send>;
 
 pub(super) struct Job {
-    pub(super) composer: Option<Composer>,
+    /// The mutex is never locked. It makes the job `Sync`, which the composer need not be.
+    pub(super) composer: Mutex<Option<Composer>>,
     pub(super) kind: Kind,
     pub(super) caller: Caller,
     pub(super) options: Options,
@@ -86,7 +89,7 @@ impl Job {
             caller,
             options,
             resumption: None,
-            composer: None,
+            composer: Mutex::new(None),
             subject,
             arguments,
             mistake,
@@ -122,12 +125,10 @@ impl Job {
             self.subject.name = tool.name().to_owned();
             record.rename(tool.name());
         }
-        if let Some(compose) = self.composer.take() {
+        if let Some(compose) = self.composer.get_mut().take() {
             let server = Server::new(&self.caller, &slot);
             let tool = Box::pin(server.tool(&self.subject.name)).await?;
-            let unusable = |why| Error::of_server(ErrorKind::Usage, server.id(), why);
-            self.arguments =
-                Some(super::object(&compose(&tool).map_err(unusable)?, "the arguments")?);
+            self.arguments = Some(compose(&tool)?);
         }
         let mut round = 0;
         loop {
@@ -168,7 +169,7 @@ impl Job {
                 let tool = self.tool(attempts, lease).await?;
                 record.sending(attempts, self.arguments.as_deref());
                 let ask = Ask {
-                    name: Some(name),
+                    name: (self.kind != Kind::Complete).then_some(name),
                     tool: tool.as_ref().zip(self.arguments.as_deref()),
                     options: Some(&self.options),
                     ..Ask::new(self.kind.method(), &members)
@@ -199,6 +200,9 @@ impl Job {
     }
 
     fn members(&self) -> String {
+        if self.kind == Kind::Complete {
+            return self.completion_members();
+        }
         let arguments = self.arguments.as_deref().map(RawValue::get);
         let name = &self.subject.name;
         let mut members = String::with_capacity(name.len() + arguments.map_or(0, str::len) + 32);
@@ -211,5 +215,13 @@ impl Job {
         members.extend(arguments.into_iter().flat_map(|arguments| [r#","arguments":"#, arguments]));
         members.extend(self.resumption.as_ref().map(Resumption::members));
         members
+    }
+
+    /// The user's parameters, less `_meta`, which the host writes.
+    fn completion_members(&self) -> String {
+        let mut params = self.arguments.as_deref().and_then(RawObject::parse).unwrap_or_default();
+        params.remove("_meta");
+        let resumption = self.resumption.as_ref().map_or("", Resumption::members);
+        [members_of(&params.to_raw()), resumption].concat().trim_start_matches(',').to_owned()
     }
 }

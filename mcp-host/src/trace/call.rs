@@ -142,7 +142,7 @@ pub(crate) fn refused_caller(tenant: &Tenant, error: &Error) {
 }
 
 fn refusal(event: Fields, error: &Error) -> Fields {
-    event.with("reason", error.reason()).with("code", &error.code())
+    event.with("reason", error.reason()).with("code", &error.refusal_code())
 }
 
 fn names(headers: &[HeaderName]) -> Vec<&str> {

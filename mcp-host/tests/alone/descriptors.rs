@@ -11,7 +11,7 @@ fn running_out_of_descriptors_is_overload_and_fails_no_server() {
         for kind in ALL {
             let (rig, usual) = (Rig::new(kind.plain()), getrlimit(Resource::Nofile));
             // A server in this process needs descriptors to start listening.
-            agent_on(serde_json::json!({"s": rig.peer.entry()})).tools().await;
+            drop(agent_on(serde_json::json!({"s": rig.peer.entry()})).tools().await);
             setrlimit(Resource::Nofile, Rlimit { current: Some(3), ..usual }).unwrap();
             let outcome = rig.echo().await;
             setrlimit(Resource::Nofile, usual).unwrap();

@@ -209,7 +209,7 @@ async fn use_everything(kind: Kind, dir: &Path) {
     let result = show(logged.on_progress(|progress| drop(show(progress)))).await.unwrap();
     assert_eq!(result.text(), said, "a result is not altered");
     show((&result, result.content(), RawObject::parse(result.raw())));
-    show((
+    let _ = show((
         &rig.host,
         &rig.agent,
         &server,
@@ -218,7 +218,7 @@ async fn use_everything(kind: Kind, dir: &Path) {
         server.state(),
         caller.watch(),
     ));
-    show((
+    let _ = show((
         caller.tools().await,
         caller.prompts().await,
         caller.resources().await,

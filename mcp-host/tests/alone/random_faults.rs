@@ -100,7 +100,7 @@ async fn load(faulty: &[TestServer], healthy: &[TestServer], doomed: &TestServer
     let mut workers = JoinSet::new();
     for agent in 0..AGENTS {
         let agent =
-            host.agent(Agent::new(&format!("agent{agent}")).unwrap().passthrough(true)).unwrap();
+            host.agent(Agent::new(format!("agent{agent}")).unwrap().passthrough(true)).unwrap();
         for (server, worker) in pairs(&Vec::from_iter(servers.keys()), &Vec::from_iter(0..WORKERS))
         {
             workers.spawn(work(agent.clone(), server.clone(), worker));
@@ -111,7 +111,7 @@ async fn load(faulty: &[TestServer], healthy: &[TestServer], doomed: &TestServer
     let errors = workers.join_all().await.concat();
     if let Err(cleanup) = soon(host.shutdown()).await {
         assert!(
-            cleanup.failures().iter().all(|failure| failure.server() == Some("doomed")),
+            cleanup.failures().iter().all(|failure| failure.server_id() == Some("doomed")),
             "{cleanup}"
         );
     }
@@ -134,7 +134,7 @@ fn random_faults_stay_with_their_servers_and_leave_nothing_behind() {
             assert_eq!(distinct.len(), runs.len(), "a call ran twice on server {index}");
             assert!(runs.len() > 20, "server {index} was hardly used");
         }
-        let failing: HashSet<_> = errors.iter().map(|error| error.server().unwrap()).collect();
+        let failing: HashSet<_> = errors.iter().map(|error| error.server_id().unwrap()).collect();
         assert!(failing.iter().all(|server| !server.starts_with("healthy")), "{errors:#?}");
         assert_eq!(failing.len(), faulty.len() + 1);
         for kind in [ErrorKind::Timeout, ErrorKind::OutcomeUnknown, ErrorKind::Connect] {

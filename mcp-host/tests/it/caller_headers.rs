@@ -61,7 +61,8 @@ fn admission_refuses_with_its_code_whether_the_switch_is_on_or_off() {
     for (switch, (metadata, code)) in pairs(&[true, false], &cases) {
         let agent = builder(servers.clone()).build().agent(bot().passthrough(switch)).unwrap();
         let refusal = agent.caller(&metadata).err();
-        let found = refusal.map(|error| (error.kind(), error.code(), error.http_status().as_u16()));
+        let found =
+            refusal.map(|error| (error.kind(), error.refusal_code(), error.http_status().as_u16()));
         assert_eq!(found, code.map(|code| (ErrorKind::Refused, Some(code), 400)), "{metadata:.80}");
     }
     assert!(peer.record().is_empty());
@@ -103,7 +104,7 @@ async fn a_server_gets_what_its_entry_allows_and_configured_headers_win() {
     each(pairs(&REMOTE, &cases), async |(kind, (entry, expected))| {
         let rig = Rig::with_entry(kind.plain(), entry);
         let naming = json!({"url": rig.peer.url(), "passthrough": ["X-Team"]});
-        rig.agent.add_server(mcp_host::ServerSpec::from_json("naming", &naming));
+        rig.agent.add_server(mcp_host::ServerSpec::from_json("naming", &naming)).unwrap();
         let mut headers = six.clone();
         headers["X-Team"] = json!("red");
         assert_eq!(sent(&rig, &rig.caller(headers)).await, expected);

@@ -19,7 +19,7 @@ async fn each_caller_sees_only_its_own_tools_even_if_the_server_calls_them_publi
         }
         assert_eq!(rig.count("tools/list"), 2);
         assert_eq!(rig.tool_names().await, ["all"]);
-        fails(rig.as_user("b").call("of_a", ()).await, ErrorKind::Usage, &["of_a"]);
+        fails(rig.as_user("b").call("of_a", ()).await, ErrorKind::NotFound, &["of_a"]);
     })
     .await;
 }

@@ -110,7 +110,9 @@ async fn resources_prompts_and_completion_work_in_both_eras() {
         assert!(image.contents()[0].base64().unwrap().starts_with("iVBOR"));
         fails(server.read("test://none").await, ErrorKind::Rpc, &["not found"]);
         let prompt = server.get_prompt("greet", json!({"name": "Ann"})).await.unwrap();
-        assert_eq!(prompt.messages()[0].1.text().unwrap(), "Hello, Ann!");
+        let message = &prompt.messages()[0];
+        assert_eq!((message.role(), &*message.content().text().unwrap()), ("user", "Hello, Ann!"));
+        assert_eq!(parsed(message.raw())["role"], "user");
         assert_eq!(rig.agent.prompt("s__plain").await.unwrap().name(), "plain");
         let typed = json!({"ref": {"type": "ref/prompt", "name": "greet"}, "argument": {"name": "name", "value": "al"}});
         assert_eq!(server.complete(typed).await.unwrap().values(), ["alice", "alan"]);
@@ -265,9 +267,29 @@ async fn a_requests_time_out_also_bounds_the_listing_before_it() {
 #[tokio::test]
 async fn arguments_can_be_made_from_the_tools_definition() {
     let rig = Rig::new(ModernHttp.plain());
-    let schema = rig.server.call_with("mirror", |tool| Ok(tool.input_schema()));
+    let schema = rig.server.call_with("mirror", |tool| Ok::<_, String>(tool.input_schema()));
     assert_eq!(echoed(schema).await["arguments"]["properties"]["region"]["type"], "string");
-    let refused = rig.server.call_with("echo", |_| Err("no such parameter".into()));
+    let refused = rig.server.call_with("echo", |_| Err::<(), _>("no such parameter"));
     fails(refused.await, ErrorKind::Usage, &["no such parameter"]);
     assert_eq!((rig.count("tools/list"), rig.count("tools/call")), (1, 1));
+}
+
+#[tokio::test]
+async fn a_completion_takes_a_requests_options_and_tells_of_more_values() {
+    each(ALL, async |kind| {
+        let more = Action::result(json!({"completion": {"values": ["a"], "hasMore": true}}));
+        let rig = Rig::new(kind.with_rule(Rule::on("completion/complete").nth(1).then(more)));
+        let params = json!({
+            "ref": {"type": "ref/prompt", "name": "greet"},
+            "argument": {"name": "name", "value": "b"},
+            "_meta": {"theirs": 1},
+        });
+        let traced = rig.server.complete(&params).meta(json!({"traceparent": "t"}));
+        assert!(traced.await.unwrap().has_more());
+        assert!(!rig.server.complete(&params).await.unwrap().has_more());
+        let record = rig.finish().await;
+        let meta = &record.messages("completion/complete")[0].params()["_meta"];
+        assert_eq!((&meta["traceparent"], meta.get("theirs")), (&json!("t"), None));
+    })
+    .await;
 }

@@ -121,8 +121,8 @@ async fn a_filtered_tool_is_neither_listed_nor_callable() {
         let peer = ModernHttp.serve(|script| script.only_tools(["get_a", "list", "drop.all"]));
         let rig = Rig::with_entry(peer, filter);
         assert_eq!(rig.tool_names().await, ["get_a", "list"]);
-        fails(rig.call("drop.all", json!({})).await, ErrorKind::Usage, &["filtered"]);
-        fails(rig.agent.call(&hidden, ()).await, ErrorKind::Usage, &[]);
+        fails(rig.call("drop.all", json!({})).await, ErrorKind::NotFound, &["filtered"]);
+        fails(rig.agent.call(&hidden, ()).await, ErrorKind::NotFound, &[]);
         assert_eq!(rig.count("tools/call"), 0);
     })
     .await;
@@ -133,7 +133,7 @@ async fn an_unlisted_tool_is_refused_after_one_fresh_look() {
     each(REMOTE, async |kind| {
         let rig = Rig::new(kind.plain());
         rig.echo().await.unwrap();
-        fails(rig.call("ecko", json!({})).await, ErrorKind::Usage, &["`ecko`", "`echo`"]);
+        fails(rig.call("ecko", json!({})).await, ErrorKind::NotFound, &["`ecko`", "`echo`"]);
         assert_eq!((rig.count("tools/list"), rig.count("tools/call")), (2, 1));
         rig.peer.update(|script| script.tool("ecko"));
         rig.call("ecko", json!({})).await.unwrap();
@@ -145,8 +145,8 @@ async fn an_unlisted_tool_is_refused_after_one_fresh_look() {
 async fn a_mistaken_name_or_argument_is_refused_before_anything_starts() {
     let peer = ModernStdio.plain();
     let agent = agent_on(json!({"files": peer.entry()}));
-    fails(agent.call("file__echo", ()).await, ErrorKind::Usage, &["`file`", "`files`"]);
-    fails(agent.call("echo", ()).await, ErrorKind::Usage, &["echo", "__"]);
+    fails(agent.call("file__echo", ()).await, ErrorKind::NotFound, &["`file`", "`files`"]);
+    fails(agent.call("echo", ()).await, ErrorKind::NotFound, &["echo", "__"]);
     fails(agent.call("files__echo", [1]).await, ErrorKind::Usage, &["arguments", "object"]);
     assert!(peer.record().is_empty());
 }

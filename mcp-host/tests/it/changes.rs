@@ -11,7 +11,7 @@ use crate::support::*;
 const UPDATED: &str = "notifications/resources/updated";
 
 async fn hears(watch: &mut Watch, change: Change) {
-    while soon(watch.changed()).await.unwrap() != ("s".to_owned(), change) {}
+    while next_change(watch).await != ("s".to_owned(), change) {}
 }
 
 async fn notify(rig: &Rig, method: &str, params: Value) {
@@ -44,7 +44,7 @@ async fn a_watcher_hears_of_each_kind_of_change_until_the_host_ends() {
         for change in [Change::Tools, Change::Prompts, Change::Resources] {
             notify(&rig, &format!("notifications/{}/list_changed", change.capability()), json!({}))
                 .await;
-            assert_eq!(soon(watch.changed()).await, Some(("s".to_owned(), change)));
+            assert_eq!(next_change(&mut watch).await, ("s".to_owned(), change));
         }
         rig.finish().await;
         assert_eq!(soon(watch.changed()).await, None);
@@ -59,8 +59,6 @@ async fn a_watcher_does_not_hear_of_another_callers_changes() {
         ["a", "b"].map(|user| rig.caller(json!({"X-User-Id": user})).watch());
     rig.as_user("a").call("change_tools", json!({"add": "new"})).await.unwrap();
     hears(&mut own, Change::Tools).await;
-    rig.as_user("a").announce(Change::Prompts);
-    hears(&mut own, Change::Prompts).await;
     assert_eq!(other.changed().now_or_never(), None);
 }
 
@@ -109,8 +107,8 @@ async fn a_subscription_hears_its_own_resource_until_it_is_dropped() {
         );
         drop(twin);
         notify(&rig, UPDATED, json!({"uri": "test://text"})).await;
-        assert_eq!(soon(text.updated()).await.unwrap(), "test://text");
-        assert_eq!(image.updated().now_or_never(), None);
+        assert_eq!(soon(text.updated()).await.unwrap().uri(), "test://text");
+        assert!(image.updated().now_or_never().is_none());
         drop(text);
         match kind.is_modern() {
             true => rig.peer.wait_for(|record| record.cancelled().len() == 2).await,
@@ -121,7 +119,7 @@ async fn a_subscription_hears_its_own_resource_until_it_is_dropped() {
             }
         };
         rig.finish().await;
-        assert_eq!(soon(image.updated()).await, None);
+        assert!(soon(image.updated()).await.is_none());
     })
     .await;
 }
@@ -138,7 +136,7 @@ async fn a_subscription_is_renewed_after_a_crash_and_ends_with_its_agent() {
         notify(&rig, UPDATED, json!({"uri": "test://text"})).await;
         soon(subscription.updated()).await.unwrap();
         soon(rig.agent.close()).await.unwrap();
-        assert_eq!(soon(subscription.updated()).await, None);
+        assert!(soon(subscription.updated()).await.is_none());
     })
     .await;
 }

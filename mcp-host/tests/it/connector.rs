@@ -69,3 +69,13 @@ async fn a_custom_connector_gets_resolved_values_and_the_whole_lifecycle() {
         "bot server/discover initialize notifications/initialized tools/list tools/call close";
     assert_eq!(heard.all().join(" "), steps);
 }
+
+#[tokio::test]
+async fn a_connector_chosen_at_run_time_replaces_a_built_in_one_in_any_spelling() {
+    let heard = Heard::new();
+    let chosen: Box<dyn Connector> = Box::new(InMemory(Arc::new(heard.sink())));
+    let servers = json!({"m": {"command": "no-such-command", "args": ["first"]}});
+    let host = builder(servers).connector("Std-IO", Arc::new(chosen)).build();
+    assert_eq!(host.agent(bot()).unwrap().call("m__hello", ()).await.unwrap().text(), "hello");
+    assert_eq!(heard.all()[0], "first");
+}

@@ -132,8 +132,7 @@ async fn no_request_carries_another_callers_value() {
         (format!("s{index}"), peers[index].entry_with(extra))
     };
     let host = builder(Value::Object(ALL.into_iter().enumerate().map(entry).collect())).build();
-    let agent =
-        |n| host.agent(Agent::new(&format!("agent{n}")).unwrap().passthrough(true)).unwrap();
+    let agent = |n| host.agent(Agent::new(format!("agent{n}")).unwrap().passthrough(true)).unwrap();
     let agents: Vec<_> = (0..AGENTS).map(agent).collect();
 
     let workers: JoinSet<_> = (0..WORKERS).map(|worker| work(agents.clone(), worker)).collect();

@@ -107,7 +107,7 @@ async fn an_idle_connection_is_closed_until_it_is_needed_but_a_busy_one_is_not()
     each(ALL, async |kind| {
         let rig = Rig::with_entry(kind.plain(), json!({"idle_timeout": "100ms"}));
         rig.call("sleep", json!({"ms": 400})).await.unwrap();
-        until(|| rig.host.connections() == 0 && !is_running(&rig)).await;
+        until(|| rig.host.connection_count() == 0 && !is_running(&rig)).await;
         rig.peer
             .wait_for(|record| record.http("DELETE").len() == usize::from(kind == LegacyHttp))
             .await;
@@ -124,7 +124,7 @@ async fn by_default_a_session_idles_for_ten_minutes_and_a_child_for_ever() {
     tokio::time::pause();
     for (seconds, open) in [(570, 1), (60, 0), (86_400, 0)] {
         pause(seconds * 1000).await;
-        assert_eq!((remote.host.connections(), child.host.connections()), (open, 1));
+        assert_eq!((remote.host.connection_count(), child.host.connection_count()), (open, 1));
     }
 }
 
@@ -134,8 +134,8 @@ async fn shutdown_ends_even_a_stubborn_grandchild_and_refuses_further_use() {
     rig.echo().await.unwrap();
     assert_eq!(rig.finish().await.starts().len(), 2);
     until(|| !is_running(&rig)).await;
-    fails(rig.echo().await, ErrorKind::Usage, &["shut down"]);
-    fails(rig.host.agent(Agent::anonymous()), ErrorKind::Usage, &["shut down"]);
+    fails(rig.echo().await, ErrorKind::Closed, &["shut down"]);
+    fails(rig.host.agent(Agent::anonymous()), ErrorKind::Closed, &["shut down"]);
     assert_eq!(rig.finish().await.starts().len(), 2);
 }
 
@@ -185,7 +185,7 @@ async fn closing_an_agent_lets_its_calls_finish_and_leaves_the_others() {
     rig.peer.wait_for(|record| !record.runs("sleep").is_empty()).await;
     rig.agent.close().await.unwrap();
     assert!(!process_is_alive(call.await.unwrap()["pid"].as_u64().unwrap() as u32));
-    fails(rig.echo().await, ErrorKind::Usage, &["closed"]);
+    fails(rig.echo().await, ErrorKind::Closed, &["closed"]);
     mentions(&rig.agent.tools().await.unavailable()[0], &["closed"]);
     assert_eq!(echoed(other.call("s__echo", ())).await["pid"], pid);
     assert!(rig.host.find_agent("bot").is_none());

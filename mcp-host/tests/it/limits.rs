@@ -49,9 +49,9 @@ async fn running_out_of_room_to_receive_is_overload_and_fails_no_server() {
 
 #[tokio::test]
 async fn a_call_past_the_limit_is_refused_until_another_ends() {
-    let rig = Rig::with_host(ModernStdio.plain(), limited(|limits| limits.calls_in_flight = 2));
+    let rig = Rig::with_host(ModernStdio.plain(), limited(|limits| limits.requests_in_flight = 2));
     let (first, _second) = (occupy(&rig, "a").await, occupy(&rig, "b").await);
-    let error = fails(rig.echo().await, ErrorKind::Overloaded, &["`calls_in_flight`"]);
+    let error = fails(rig.echo().await, ErrorKind::Overloaded, &["`requests_in_flight`"]);
     assert!(error.http_status() == 503 && !error.may_have_run());
     first.abort();
     first.await.unwrap_err();
@@ -67,7 +67,7 @@ async fn the_idlest_session_makes_room_and_a_busy_one_never_does() {
     }
     let record = rig.peer.wait_for(|record| !record.http("DELETE").is_empty()).await;
     assert_eq!(
-        (record.http("DELETE")[0].header("x-user-id"), rig.host.connections()),
+        (record.http("DELETE")[0].header("x-user-id"), rig.host.connection_count()),
         (Some("b"), 3)
     );
 

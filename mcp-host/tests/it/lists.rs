@@ -54,8 +54,10 @@ async fn a_list_that_never_ends_is_cut_short_with_a_warning() {
         let log = Log::start();
         let limits = limited(|limits| (limits.list_pages, limits.list_bytes) = (5, bytes));
         let rig = Rig::with_host(ModernHttp.with_rule(Rule::on("tools/list").then(answer)), limits);
-        let tools = rig.tool_names().await;
+        let tools = rig.server.tools().await.unwrap();
         assert_eq!((rig.count("tools/list"), tools.len()), expected);
+        assert!(!tools.is_complete() && !rig.agent.tools().await.is_complete());
+        assert!(rig.agent.prompts().await.is_complete());
         mentions(&log.text(), &["WARN", "`s`", "incomplete", cause]);
     }
 }

@@ -1,6 +1,7 @@
 //! The host through its public API, against real children and loopback servers.
 
 mod authorizing;
+mod auto_traits;
 mod caller_headers;
 mod caller_sessions;
 mod calls;

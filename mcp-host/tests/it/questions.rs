@@ -244,21 +244,45 @@ async fn each_round_hands_back_only_the_latest_state() {
 
 #[tokio::test]
 async fn callers_count_as_one_only_with_the_same_conversation_and_headers() {
-    let cases = [(1, "a", "accept"), (2, "a", "decline"), (1, "b", "decline")];
+    let cases = [("1", "a", "accept"), ("2", "a", "decline"), ("1", "b", "decline")];
     each(cases, async |(conversation, user, action)| {
         let rig = handled(LegacyStdio.plain(), form());
         let caller = |conversation, user, request| {
             rig.caller(json!({"X-User-Id": user, "X-Request-Id": request}))
-                .in_conversation(conversation)
+                .with_conversation(conversation)
         };
         let _sleep = tokio::spawn(
-            caller(1, "a", "1").call("s__sleep", json!({"ms": 600_000})).into_future(),
+            caller("1", "a", "1").call("s__sleep", json!({"ms": 600_000})).into_future(),
         );
         rig.peer.wait_for(|record| !record.runs("sleep").is_empty()).await;
         assert_eq!(
             echoed(caller(conversation, user, "2").call("s__elicit", ())).await["action"],
             action
         );
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_handlers_failure_is_not_blamed_on_the_server() {
+    let refuse = |_| ready(Err::<(), _>(RpcError::new(-1, "nobody is there")));
+    let rig = handled(ModernHttp.plain(), Handlers::new().form(refuse));
+    let error = fails(rig.call("elicit", json!({})).await, ErrorKind::Unanswered, &["nobody is"]);
+    assert_eq!(error.http_status(), 500);
+}
+
+#[tokio::test]
+async fn a_request_keeps_its_identity_or_conversation_when_its_headers_are_replaced() {
+    each([true, false], async |has_identity| {
+        let rig = handled(LegacyStdio.plain(), form());
+        let caller = match has_identity {
+            true => rig.agent.with_identity("u"),
+            false => rig.agent.with_conversation("c"),
+        };
+        let call = |tool, arguments| caller.call(tool, arguments).for_caller(&json!({}));
+        let _sleep = tokio::spawn(call("s__sleep", json!({"ms": 600_000})).into_future());
+        rig.peer.wait_for(|record| !record.runs("sleep").is_empty()).await;
+        assert_eq!(echoed(call("s__elicit", json!({}))).await["action"], "accept");
     })
     .await;
 }

@@ -1,6 +1,6 @@
 //! Reloading a config, and refreshing variables.
 
-use mcp_host::{Change, ErrorKind};
+use mcp_host::{Change, ErrorKind, ServerSpec, ServerState};
 use mcp_host_testkit::{Action, Rule, process_is_alive};
 use serde_json::{Value, json};
 
@@ -27,7 +27,7 @@ async fn a_reload_keeps_what_is_unchanged_and_lets_the_rest_finish() {
     host.reload(config(
         json!({"new": entry("n"), "changed": entry("2"), "kept": entry("{agent_id}")}),
     ));
-    assert_eq!(soon(watch.changed()).await, Some(("changed".to_owned(), Change::Tools)));
+    assert_eq!(next_change(&mut watch).await, ("changed".to_owned(), Change::Tools));
     let current = echoed(held.call("echo", ())).await;
     assert_eq!(peer.record().starts().last().unwrap().args, ["2"]);
     for call in slow {
@@ -37,7 +37,7 @@ async fn a_reload_keeps_what_is_unchanged_and_lets_the_rest_finish() {
     assert!(is_alive(&current));
     assert_eq!(echoed(agent.call("kept__echo", ())).await["pid"], kept["pid"]);
     agent.call("new__echo", ()).await.unwrap();
-    fails(agent.call("gone__echo", ()).await, ErrorKind::Usage, &["`gone`"]);
+    fails(agent.call("gone__echo", ()).await, ErrorKind::NotFound, &["`gone`"]);
 }
 
 #[tokio::test]
@@ -46,10 +46,10 @@ async fn a_refresh_replaces_a_session_only_if_its_values_have_changed() {
     let entry = json!({"headers": {"X-Key": "${KEY}"}});
     let rig = Rig::build(LegacyHttp.plain(), entry, |host| host, bot().variables(vault.clone()));
     let first = echoed(rig.echo()).await;
-    rig.agent.refresh();
+    rig.agent.refresh().unwrap();
     vault.set("KEY", "new");
     assert_eq!(echoed(rig.echo()).await["session"], first["session"]);
-    rig.agent.refresh();
+    rig.agent.refresh().unwrap();
     let second = echoed(rig.echo()).await;
     assert_eq!(second["headers"]["x-key"], "new");
     assert_ne!(second["session"], first["session"]);
@@ -79,8 +79,44 @@ async fn a_new_filter_holds_for_handles_and_requests_made_before() {
     let rig = Rig::new(ModernHttp.plain());
     rig.echo().await.unwrap();
     let prepared = rig.echo();
-    rig.agent.reload(config(json!({"s": rig.peer.entry_with(json!({"exclude_tools": ["echo"]}))})));
-    fails(prepared.await, ErrorKind::Usage, &["filtered"]);
+    rig.agent
+        .reload(config(json!({"s": rig.peer.entry_with(json!({"exclude_tools": ["echo"]}))})))
+        .unwrap();
+    fails(prepared.await, ErrorKind::NotFound, &["filtered"]);
     assert!(!rig.tool_names().await.contains(&"echo".to_owned()));
     assert_eq!(rig.count("tools/call"), 1);
+}
+
+#[tokio::test]
+async fn a_held_handle_tells_why_its_server_can_no_longer_be_used() {
+    let rig = Rig::new(ModernHttp.plain());
+    let state_after = |servers| {
+        rig.host.reload(config(servers));
+        rig.server.state()
+    };
+    let skipped = state_after(json!({"s": {"url": "${UNSET}"}}));
+    assert!(matches!(skipped, ServerState::Skipped(why) if why.missing() == ["UNSET"]));
+    let invalid = state_after(json!({"s": {"url": "no url"}}));
+    assert!(matches!(invalid, ServerState::Invalid(why) if why.kind() == ErrorKind::Config));
+    assert!(matches!(state_after(json!({"t": rig.peer.entry()})), ServerState::Removed));
+    assert!(matches!(state_after(json!({"s": rig.peer.entry()})), ServerState::Ready));
+}
+
+#[tokio::test]
+async fn a_closed_agent_or_host_refuses_every_change() {
+    each(["agent", "host"], async |closed| {
+        let Rig { host, agent, server, peer } = Rig::new(ModernHttp.plain());
+        if closed == "agent" { agent.close().await } else { host.shutdown().await }.unwrap();
+        for outcome in [
+            agent.add_server(ServerSpec::from_json("t", &peer.entry())),
+            agent.reload(config(json!({"t": peer.entry()}))),
+            agent.refresh(),
+            agent.update(bot()),
+            Err(agent.retry_failed().await.remove(0)),
+        ] {
+            assert_eq!(fails(outcome, ErrorKind::Closed, &[closed]).http_status(), 503);
+        }
+        assert!(matches!(server.state(), ServerState::Removed));
+    })
+    .await;
 }

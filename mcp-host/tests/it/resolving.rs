@@ -68,7 +68,7 @@ async fn agent_placeholders_reach_every_transport_by_every_route() {
                 vault.set("KEY", "${k}");
                 assert!(agent.retry_failed().await.is_empty());
             }
-            AddedInCode => agent.add_server(ServerSpec::from_json("s", &entry)),
+            AddedInCode => agent.add_server(ServerSpec::from_json("s", &entry)).unwrap(),
             Reload => host.reload(config(servers)),
             FirstConnect | OwnConfig => {}
         }
@@ -124,7 +124,8 @@ async fn a_skipped_or_disabled_server_gets_nothing_at_all() {
         .build();
         let agent = host.agent(Agent::anonymous()).unwrap();
         let catalogue = agent.tools().await;
-        let unavailable: Vec<_> = catalogue.unavailable().iter().flat_map(|e| e.server()).collect();
+        let unavailable: Vec<_> =
+            catalogue.unavailable().iter().flat_map(|e| e.server_id()).collect();
         assert_eq!((catalogue.items().len(), unavailable), (0, vec!["nameless", "unset"]));
         let error = fails(agent.call("unset__echo", ()).await, ErrorKind::Skipped, &["unset"]);
         assert_eq!(error.missing(), ["B", "A"]);
@@ -230,7 +231,7 @@ async fn each_agent_has_its_own_servers_variables_policy_and_children() {
     let replacing = add("c", &|agent| agent.config(config(json!({"s": own.entry()}))));
     let confined = add("d", &|agent| agent.policy(Policy::new().stdio(false)));
     let without = add("e", &|agent| agent.servers([""; 0]));
-    assert_eq!((host.connections(), shared.record().starts().len()), (0, 0));
+    assert_eq!((host.connection_count(), shared.record().starts().len()), (0, 0));
 
     let pid =
         async |caller: &mcp_host::Caller| echoed(caller.call("s__echo", ())).await["pid"].take();
@@ -239,7 +240,7 @@ async fn each_agent_has_its_own_servers_variables_policy_and_children() {
     assert_ne!(pid(&a).await, pid(&b).await);
     assert_eq!(echoed(replacing.call("s__echo", ())).await["server"], "own");
     fails(confined.call("s__echo", ()).await, ErrorKind::Config, &["policy"]);
-    fails(without.call("s__echo", ()).await, ErrorKind::Usage, &["no server"]);
+    fails(without.call("s__echo", ()).await, ErrorKind::NotFound, &["no server"]);
     assert_eq!(carried(&shared), ["a:a".to_owned(), "b:b".to_owned()].into());
 }
 

@@ -203,7 +203,7 @@ async fn a_stuck_sink_holds_up_no_call_and_what_it_misses_is_counted() {
         keep(event);
     };
     // Every event holds the agent's id, so a long one soon fills the sink's queue.
-    let agent = Agent::new(&"a".repeat(1 << 20)).unwrap();
+    let agent = Agent::new("a".repeat(1 << 20)).unwrap();
     let rig = Rig::build(ModernStdio.plain(), json!({}), |host| host.trace(stuck), agent);
     for _ in 0..18 {
         soon(rig.echo()).await.unwrap();

@@ -110,7 +110,7 @@ impl Crowd {
         let host = ours::host(&json!({"url": server.url("/modern/{agent_id}")}))?;
         let mut callers = Vec::new();
         for agent in 0..agents {
-            let agent = host.agent(Agent::new(&format!("agent-{agent}"))?.passthrough(true))?;
+            let agent = host.agent(Agent::new(format!("agent-{agent}"))?.passthrough(true))?;
             for user in 0..callers_each {
                 let headers = json!({"X-User-Id": format!("user-{user}")});
                 callers.push(agent.caller(&json!({"_mcp_headers": headers}))?);

@@ -140,11 +140,11 @@ impl Item for Tool {
     const KEYS: &[&str] = &["tools"];
 
     async fn fetch(server: &Server) -> Result<Vec<Self>, Error> {
-        server.tools().await
+        server.tools().await.map(Vec::from_iter)
     }
 
     fn definition(&self) -> &RawValue {
-        self.definition()
+        self.raw()
     }
 
     fn usage(&self) -> String {
@@ -157,11 +157,11 @@ impl Item for Prompt {
     const KEYS: &[&str] = &["prompts"];
 
     async fn fetch(server: &Server) -> Result<Vec<Self>, Error> {
-        server.prompts().await
+        server.prompts().await.map(Vec::from_iter)
     }
 
     fn definition(&self) -> &RawValue {
-        self.definition()
+        self.raw()
     }
 
     fn usage(&self) -> String {
@@ -187,8 +187,8 @@ impl Item for Readable {
 
     fn definition(&self) -> &RawValue {
         match self {
-            Self::Resource(resource) => resource.definition(),
-            Self::Template(template) => template.definition(),
+            Self::Resource(resource) => resource.raw(),
+            Self::Template(template) => template.raw(),
         }
     }
 

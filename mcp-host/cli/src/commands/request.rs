@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use console::style;
 use mcp_host::config::Diagnostic;
-use mcp_host::{ErrorKind, Request, Server, ServerState, Tool};
+use mcp_host::{ErrorKind, PromptMessage, Request, Server, ServerState, Tool};
 use tracing::Level;
 
 use crate::args::{CallArgs, PromptArgs, ReadArgs};
@@ -72,12 +72,12 @@ pub(super) fn prompt(context: &Context, args: &PromptArgs) -> Outcome {
         let request = server.get_prompt(&args.name, arguments);
         let result = send(context, &server, request, format!("Getting {}", args.name)).await?;
         let output = if context.options.json {
-            renderer.save_all(|| result.messages().into_iter().map(|(_, it)| it).collect());
+            renderer.save_all(|| result.messages().iter().map(PromptMessage::content).collect());
             ui::json(&result)
         } else {
-            let messages = result.messages().into_iter().map(|(role, content)| {
-                let role = style(ui::inline(&role) + ":").cyan().bold();
-                format!("{role}\n{}", renderer.text(&[content]))
+            let messages = result.messages().into_iter().map(|message| {
+                let role = style(ui::inline(message.role()) + ":").cyan().bold();
+                format!("{role}\n{}", renderer.text(&[message.content()]))
             });
             messages.collect::<Vec<_>>().join("\n")
         };

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use mcp_host::protocol::{Message, RequestId};
+use mcp_host::protocol::{Message, RequestId, RpcError};
 use mcp_host::{
     Caller, ErrorKind, PromptResult, Question, RawObject, ResourceResult, Server, Step, ToolResult,
 };
@@ -161,7 +161,7 @@ async fn check_parameters(
             mirrored::check_parameters(stated, &tool, arguments)
         }
         // The call fails in the same way, and then the trace has it.
-        Err(error) if matches!(error.kind(), ErrorKind::Usage | ErrorKind::Refused) => Ok(()),
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Refused) => Ok(()),
         Err(error) => Err(error.into()),
     }
 }
@@ -172,6 +172,9 @@ fn conclude(ending: Ending, request: &Request) -> Result<String, Failure> {
         (Step::Complete(result), true, Method::ReadResource) => results::cacheable(result),
         (Step::Complete(result), true, _) => results::complete(result),
         (Step::Complete(result), false, _) => results::for_legacy(result),
+        _ => {
+            return Err(Failure::new(RpcError::INTERNAL_ERROR, "its result is of an unknown type"));
+        }
     })
 }
 

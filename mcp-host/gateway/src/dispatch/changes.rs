@@ -1,17 +1,19 @@
 //! Tells clients of changed lists and updated resources, in either era.
 
 use std::future::poll_fn;
+use std::slice::from_ref;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
 use futures_util::stream::{self, select_all};
 use futures_util::{FutureExt, Stream, StreamExt};
 use mcp_host::protocol::RequestId;
-use mcp_host::{Caller, Change, ServerState, Subscription, Watch};
+use mcp_host::{Caller, Change, ListChange, ResourceUpdate, ServerState, Subscription, Watch};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
+use super::lists::Arrivals;
 use super::{Client, Dispatcher, Failure, Request, Session, wire};
 
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
@@ -35,6 +37,7 @@ struct Feed<'a, U> {
     client: &'a Client,
     only_server: Option<&'a str>,
     watch: Watch,
+    late: Arrivals,
     lists: Vec<Change>,
     updates: U,
     /// The parameters that every notification has.
@@ -57,6 +60,7 @@ impl Dispatcher {
             .collect();
         let mut honoured: Map<_, _> = lists.iter().map(|list| (flag(list), true.into())).collect();
         let (caller, watch) = (&client.caller, client.caller.watch());
+        let late = self.latecomers.arrivals(caller);
         let (subscribed, ()) =
             tokio::join!(self.subscribe_all(uris.unwrap_or_default(), caller), self.follow(caller));
         let (uris, subscriptions): (Vec<_>, Vec<_>) = subscribed?.into_iter().unzip();
@@ -70,7 +74,7 @@ impl Dispatcher {
         if client.outbox.send(acknowledgement).await.is_ok() {
             let (updates, params) = (select_all(subscriptions), json!({"_meta": meta}));
             let only_server = self.only_server.as_deref();
-            Feed { client, only_server, watch, lists, updates, params }.run().await;
+            Feed { client, only_server, watch, late, lists, updates, params }.run().await;
         }
         Ok(json!({"resultType": "complete", "_meta": meta}).to_string())
     }
@@ -84,12 +88,20 @@ impl Dispatcher {
     ) -> impl Future<Output = Result<(), Failure>> + use<> {
         let (dispatcher, watch, replaced) =
             (Arc::clone(self), client.caller.watch(), session.replace_stream());
+        let late = self.latecomers.arrivals(&client.caller);
         async move {
             let _place = dispatcher.streams.enter()?;
             let updates = stream::poll_fn(|cx| session.poll_update(cx).map(Some));
             let (only_server, lists) = (dispatcher.only_server.as_deref(), LISTS.into());
-            let feed =
-                Feed { client: &client, only_server, watch, lists, updates, params: json!({}) };
+            let feed = Feed {
+                client: &client,
+                only_server,
+                watch,
+                late,
+                lists,
+                updates,
+                params: json!({}),
+            };
             replaced
                 .run_until_cancelled(async {
                     tokio::join!(feed.run(), dispatcher.follow(&client.caller))
@@ -145,7 +157,7 @@ pub(super) fn too_many_subscriptions(limit: usize) -> Failure {
     ))
 }
 
-impl<U: Stream<Item = String> + Unpin> Feed<'_, U> {
+impl<U: Stream<Item = ResourceUpdate> + Unpin> Feed<'_, U> {
     /// It ends with the client, its agent, its token or the gateway.
     async fn run(mut self) {
         let Client { outbox, lifetime, .. } = self.client;
@@ -166,21 +178,26 @@ impl<U: Stream<Item = String> + Unpin> Feed<'_, U> {
     async fn next(&mut self) -> Option<Vec<String>> {
         tokio::select! {
             first = self.watch.changed() => Some(self.changed_lists(first?)),
-            Some(uri) = poll_fn(|cx| self.updates.poll_next_unpin(cx)) => {
+            late = self.late.next() => Some(self.announce(late.as_ref().map_or(&LISTS, from_ref))),
+            Some(update) = poll_fn(|cx| self.updates.poll_next_unpin(cx)) => {
                 let mut params = self.params.clone();
-                params["uri"] = uri.into();
+                params["uri"] = update.uri().into();
                 Some(vec![wire::notification("notifications/resources/updated", &params)])
             }
         }
     }
 
     /// A reload changes many servers at once, and the client needs to hear of each list once.
-    fn changed_lists(&mut self, first: (String, Change)) -> Vec<String> {
+    fn changed_lists(&mut self, first: ListChange) -> Vec<String> {
         let waiting = std::iter::from_fn(|| self.watch.changed().now_or_never().flatten());
         let changes = std::iter::once(first).chain(waiting);
         let served =
-            changes.filter(|(server, _)| self.only_server.is_none_or(|only| only == server));
-        let changed: Vec<_> = served.map(|(_, list)| list).collect();
+            changes.filter(|change| self.only_server.is_none_or(|only| only == change.server_id()));
+        let changed: Vec<_> = served.map(|change| change.list()).collect();
+        self.announce(&changed)
+    }
+
+    fn announce(&self, changed: &[Change]) -> Vec<String> {
         let announce = |list: &Change| {
             wire::notification(
                 &format!("notifications/{}/list_changed", list.capability()),

@@ -89,16 +89,18 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (code, status) = match (error.kind(), error.rpc_error()) {
             (ErrorKind::Rpc, Some(error)) => return Self::relayed(error),
-            (ErrorKind::Usage, _) => (RpcError::INVALID_PARAMS, StatusCode::OK),
+            (ErrorKind::Usage | ErrorKind::NotFound, _) => {
+                (RpcError::INVALID_PARAMS, StatusCode::OK)
+            }
             (ErrorKind::Refused, _) => (RpcError::INVALID_PARAMS, error.http_status()),
             // That status invites a repeat, so it is only for what did not run.
-            (ErrorKind::Overloaded, _) if !error.may_have_run() => {
+            (ErrorKind::Overloaded | ErrorKind::Closed, _) if !error.may_have_run() => {
                 (RpcError::INTERNAL_ERROR, error.http_status())
             }
             _ => (RpcError::INTERNAL_ERROR, StatusCode::OK),
         };
         let mut data = json!({"kind": error.kind().as_str()});
-        for (key, value) in [("server", error.server()), ("code", error.code())] {
+        for (key, value) in [("server", error.server_id()), ("code", error.refusal_code())] {
             if let Some(value) = value {
                 data[key] = value.into();
             }

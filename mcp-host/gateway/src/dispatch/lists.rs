@@ -10,6 +10,7 @@ use mcp_host::protocol::BoxFuture;
 use mcp_host::{Caller, Change, Error, ErrorKind, RawObject, Server};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
+use tokio::sync::broadcast;
 use tokio::time::{Instant, timeout};
 
 use super::{CallerKey, Dispatcher, Failure, Method, Request, results, wire};
@@ -17,6 +18,8 @@ use super::{CallerKey, Dispatcher, Failure, Method, Request, results, wire};
 /// How long a list that came late stands in for a server that is still slow.
 const KEPT_FOR: Duration = Duration::from_secs(10 * 60);
 const LATECOMERS: usize = 10_000;
+/// A stream that falls further behind than this takes every list to have changed.
+const UNHEARD_ARRIVALS: usize = 1024;
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) enum Kind {
@@ -69,8 +72,17 @@ type Items = Arc<[Item]>;
 type Fetch = BoxFuture<'static, Result<Items, Error>>;
 
 /// The lists that missed their deadline. Each is waited for once, however often it is asked for.
-#[derive(Default)]
-pub(super) struct Latecomers(Mutex<HashMap<Key, Latecomer>>);
+pub(super) struct Latecomers {
+    all: Mutex<HashMap<Key, Latecomer>>,
+    /// Tells the clients' streams of each list that arrived and differs from what was served.
+    arrivals: broadcast::Sender<(CallerKey, Change)>,
+}
+
+/// Hears of one caller's lists that have arrived late.
+pub(super) struct Arrivals {
+    who: CallerKey,
+    all: broadcast::Receiver<(CallerKey, Change)>,
+}
 
 type Key = (CallerKey, String, Kind);
 
@@ -134,7 +146,7 @@ impl Dispatcher {
         }
         let mut fetch: Fetch = Box::pin(fetch(kind, server.clone(), self.only_server.is_none()));
         if let Ok(outcome) = timeout(self.limits.list_time, &mut fetch).await {
-            self.latecomers.0.lock().remove(&key);
+            self.latecomers.all.lock().remove(&key);
             return outcome;
         }
         let (items, is_first) = self.latecomers.enter(&key, server);
@@ -168,11 +180,12 @@ impl Dispatcher {
             Items::default()
         });
         let (change, has_changed) = (key.2.change(), items != served);
-        if let Some(late) = self.latecomers.0.lock().get_mut(&key).filter(|late| late.is(&server)) {
+        if let Some(late) = self.latecomers.all.lock().get_mut(&key).filter(|late| late.is(&server))
+        {
             (late.items, late.arrived) = (items, Some(Instant::now()));
         }
         if has_changed {
-            server.announce(change);
+            let _ = self.latecomers.arrivals.send((key.0, change));
         }
     }
 }
@@ -183,17 +196,39 @@ impl Latecomer {
     }
 }
 
+impl Arrivals {
+    /// Waits for the next, and gives `None` if some were missed.
+    pub(super) async fn next(&mut self) -> Option<Change> {
+        loop {
+            let (who, list) = self.all.recv().await.ok()?;
+            if who == self.who {
+                return Some(list);
+            }
+        }
+    }
+}
+
+impl Default for Latecomers {
+    fn default() -> Self {
+        Self { all: Mutex::default(), arrivals: broadcast::Sender::new(UNHEARD_ARRIVALS) }
+    }
+}
+
 impl Latecomers {
+    pub(super) fn arrivals(&self, caller: &Caller) -> Arrivals {
+        Arrivals { who: CallerKey::of(caller), all: self.arrivals.subscribe() }
+    }
+
     /// What to serve in place of a list that is already being waited for.
     fn awaited(&self, key: &Key, server: &Server) -> Option<Items> {
-        let all = self.0.lock();
+        let all = self.all.lock();
         let late = all.get(key).filter(|late| late.arrived.is_none() && late.is(server))?;
         Some(late.items.clone())
     }
 
     /// Returns what to serve meanwhile, and whether it falls to this request to wait.
     fn enter(&self, key: &Key, server: &Server) -> (Items, bool) {
-        let mut all = self.0.lock();
+        let mut all = self.all.lock();
         let is_full = all.len() >= LATECOMERS;
         all.retain(|_, late| late.arrived.is_none_or(|at| !is_full && at.elapsed() < KEPT_FOR));
         let known = all.remove(key).filter(|late| late.is(server));
@@ -220,11 +255,11 @@ async fn fetch(kind: Kind, server: Server, is_merged: bool) -> Result<Items, Err
         Kind::Tools => server.tools().await?.iter().map(|tool| renamed!(tool)).collect(),
         Kind::Prompts => server.prompts().await?.iter().map(|prompt| renamed!(prompt)).collect(),
         Kind::Resources => {
-            server.resources().await?.iter().map(|r| unchanged(r.uri(), r.definition())).collect()
+            server.resources().await?.iter().map(|r| unchanged(r.uri(), r.raw())).collect()
         }
         Kind::Templates => {
             let templates = server.resource_templates().await?;
-            templates.iter().map(|t| unchanged(t.uri_template(), t.definition())).collect()
+            templates.iter().map(|t| unchanged(t.uri_template(), t.raw())).collect()
         }
     })
 }

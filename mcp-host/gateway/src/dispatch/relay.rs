@@ -52,11 +52,7 @@ impl Flight {
             (upstream, events) = (report_to(&sender, upstream, request), Some(receiver));
         }
         let call = if request.is_modern {
-            let step = move |step| match step {
-                Step::Complete(result) => Step::Complete(into_raw(result)),
-                Step::InputRequired(input) => Step::InputRequired(input),
-            };
-            upstream.step().map_ok(step).boxed()
+            upstream.step().map_ok(move |step| step.map(into_raw)).boxed()
         } else {
             upstream.into_future().map_ok(move |result| Step::Complete(into_raw(result))).boxed()
         };

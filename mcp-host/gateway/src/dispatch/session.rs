@@ -8,7 +8,7 @@ use std::task::{Context, Poll, Waker};
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, AbortRegistration};
 use mcp_host::protocol::{Message, RequestId};
-use mcp_host::{Caller, LogLevel, RawObject, Subscription};
+use mcp_host::{Caller, LogLevel, RawObject, ResourceUpdate, Subscription};
 use parking_lot::Mutex;
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -57,7 +57,7 @@ impl Session {
 
     /// Marks `caller` as this client, so that a question from a shared child can be tied to it.
     pub(crate) fn claim(&self, caller: &Caller) -> Caller {
-        caller.in_conversation(self.number)
+        caller.with_conversation(self.number.to_string())
     }
 
     pub(super) fn initialize(&self, request: &Request) -> Result<(), Failure> {
@@ -151,13 +151,13 @@ impl Session {
         Ok("{}".into())
     }
 
-    /// The URI of the next resource that was updated.
-    pub(super) fn poll_update(&self, cx: &mut Context<'_>) -> Poll<String> {
+    /// The next update of any subscription.
+    pub(super) fn poll_update(&self, cx: &mut Context<'_>) -> Poll<ResourceUpdate> {
         let mut state = self.state.lock();
         state.waker = Some(cx.waker().clone());
         let mut updates = state.subscriptions.values_mut().map(|s| s.poll_next_unpin(cx));
         let update =
-            updates.find_map(|update| if let Poll::Ready(uri) = update { uri } else { None });
+            updates.find_map(|update| if let Poll::Ready(update) = update { update } else { None });
         update.map_or(Poll::Pending, Poll::Ready)
     }
 

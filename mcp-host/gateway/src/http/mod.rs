@@ -98,7 +98,7 @@ async fn metrics(State(site): State<Arc<Site>>, request: Request) -> Response {
         ("sessions", "Sessions of legacy clients.", site.sessions.len()),
         ("parked_calls", "Calls that wait for a client's answer.", dispatcher.parking.len()),
         ("agents", "Agents that are served.", endpoints.len()),
-        ("server_connections", "Children and sessions of servers.", host.connections()),
+        ("server_connections", "Children and sessions of servers.", host.connection_count()),
     ];
     let mut text = String::new();
     let _ = dispatcher.metrics.write(&mut text, &gauges);

@@ -127,7 +127,7 @@ async fn a_late_list_is_announced_and_served_even_if_the_server_stays_slow() {
 async fn a_slow_server_is_waited_for_once_however_often_it_is_listed() {
     let server = Script::modern().rule(Rule::on("tools/list").then(Action::Hang)).http();
     let mut host_limits = mcp_host::Limits::default();
-    host_limits.calls_in_flight = 2;
+    host_limits.requests_in_flight = 2;
     let host = mcp_host::Host::builder(config([("slow", server.entry())])).limits(host_limits);
     let served = Served::open(mcp_host_gateway::Gateway::builder(host).limits(impatient())).await;
     for _ in 0..10 {

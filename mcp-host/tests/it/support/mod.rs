@@ -13,8 +13,8 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use mcp_host::config::{Scope, Variables};
 use mcp_host::{
-    Agent, AgentHandle, Caller, Config, Error, ErrorKind, Host, HostBuilder, Limits, Request,
-    Server, Tool, ToolResult,
+    Agent, AgentHandle, Caller, Change, Config, Error, ErrorKind, Host, HostBuilder, Limits,
+    Request, Server, Tool, ToolResult, Watch,
 };
 use mcp_host_testkit::{Record, Script, TestServer};
 use serde_json::value::RawValue;
@@ -238,6 +238,11 @@ pub(crate) async fn until(mut condition: impl FnMut() -> bool) {
 
 pub(crate) async fn soon<T>(future: impl IntoFuture<Output = T>) -> T {
     tokio::time::timeout(PATIENCE, future).await.expect("it never ended")
+}
+
+pub(crate) async fn next_change(watch: &mut Watch) -> (String, Change) {
+    let change = soon(watch.changed()).await.unwrap();
+    (change.server_id().to_owned(), change.list())
 }
 
 pub(crate) async fn pause(millis: u64) {
