@@ -102,6 +102,7 @@ impl HostBuilder {
 
     /// Hands each event of the trace to `sink`, on a thread of its own. A sink that falls behind
     /// holds up no call: it misses events, and gets an `mcp_events_dropped` event with the count.
+    /// An event that it panics on counts as missed too.
     pub fn trace(self, sink: impl FnMut(TraceEvent) + Send + 'static) -> Self {
         Self { trace: Some(Sink::new(sink)), ..self }
     }

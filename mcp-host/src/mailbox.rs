@@ -1,29 +1,32 @@
 //! A queue of news in which a repeat of what is still unread is dropped.
 
-use std::collections::VecDeque;
+use std::collections::{HashSet, VecDeque};
+use std::hash::Hash;
 use std::task::{Context, Poll, Waker};
 
 use parking_lot::Mutex;
-
-/// Repeats are merged, so only a server that invents endless names can fill this.
-const CAPACITY: usize = 4096;
 
 pub(crate) struct Mailbox<T>(Mutex<State<T>>);
 
 struct State<T> {
     unread: VecDeque<T>,
+    /// The same news, to find repeats by.
+    known: HashSet<T>,
+    capacity: usize,
     is_closed: bool,
     reader: Option<Waker>,
 }
 
-impl<T: PartialEq> Mailbox<T> {
-    pub(crate) fn new() -> Self {
-        Self(Mutex::new(State { unread: VecDeque::new(), is_closed: false, reader: None }))
+impl<T: Clone + Eq + Hash> Mailbox<T> {
+    /// One that drops news once `capacity` different ones are unread.
+    pub(crate) fn new(capacity: usize) -> Self {
+        let (unread, known) = Default::default();
+        Self(Mutex::new(State { unread, known, capacity, is_closed: false, reader: None }))
     }
 
     pub(crate) fn post(&self, news: T) {
         let mut state = self.0.lock();
-        if state.unread.len() < CAPACITY && !state.unread.contains(&news) {
+        if state.unread.len() < state.capacity && state.known.insert(news.clone()) {
             state.unread.push_back(news);
             state.reader.take().into_iter().for_each(Waker::wake);
         }
@@ -41,6 +44,6 @@ impl<T: PartialEq> Mailbox<T> {
             state.reader = Some(cx.waker().clone());
             return Poll::Pending;
         }
-        Poll::Ready(state.unread.pop_front())
+        Poll::Ready(state.unread.pop_front().and_then(|news| state.known.take(&news)))
     }
 }

@@ -15,7 +15,7 @@ use crate::connection::Registry;
 use crate::quota::Quota;
 use crate::trace::{Sink, TraceEvent, WireRecord};
 use crate::watch::Watchers;
-use crate::{CleanupError, Error, Handlers, Limits, LogLevel};
+use crate::{CleanupError, Error, ErrorKind, Handlers, Limits, LogLevel};
 
 pub(crate) struct Shared {
     pub(crate) connectors: HashMap<String, Arc<dyn Connector>>,
@@ -71,4 +71,10 @@ impl Tenant {
         tracing::warn!(agent = self.id.as_deref(), "{failure}");
         self.cleanup.lock().push(failure);
     }
+}
+
+/// The runtime on which to start a task for the current request.
+pub(crate) fn runtime() -> Result<Handle, Error> {
+    Handle::try_current()
+        .map_err(|_| Error::new(ErrorKind::Usage, "servers can be used only on a tokio runtime"))
 }

@@ -12,7 +12,6 @@ use futures_core::Stream;
 use mcp_host_core::Message;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
-use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -21,9 +20,12 @@ use crate::caller::Pass;
 use crate::connection::{Ask, Attempts, Backoff, Exchange, Fault, Lease, Reply};
 use crate::json::{member, to_raw};
 use crate::mailbox::Mailbox;
+use crate::shared::runtime;
 use crate::{Error, ErrorKind, Server};
 
 const UNSUBSCRIBE_TIMEOUT: Duration = Duration::from_secs(5);
+/// Repeats are merged, so only a server that invents endless URIs can reach this.
+const UNREAD_UPDATES: usize = 4096;
 
 /// News that a resource may have changed.
 #[derive(Clone)]
@@ -58,13 +60,13 @@ pub struct Subscription {
 
 impl Subscription {
     pub(crate) async fn open(server: Server, uri: String) -> Result<Self, Error> {
-        let (updates, dropped) = (Arc::new(Mailbox::new()), CancellationToken::new());
+        let (updates, dropped) = (Arc::new(Mailbox::new(UNREAD_UPDATES)), CancellationToken::new());
         let subscription =
             Self { updates: Arc::clone(&updates), _unsubscribe: dropped.clone().drop_guard() };
         let (opened, is_open) = oneshot::channel();
         let tenant = Arc::clone(&server.caller.live().tenant);
         let keeper = Keeper { server, uri, updates, dropped, opened: Some(opened) };
-        tenant.spawn(&Handle::current(), keeper.run());
+        tenant.spawn(&runtime()?, keeper.run());
         let stopped = |_| Err(Error::shut_down());
         is_open.await.unwrap_or_else(stopped).map(|()| subscription)
     }

@@ -80,8 +80,9 @@ struct Watcher {
 
 impl Watch {
     pub(crate) fn new(caller: &Caller) -> Self {
-        let watcher =
-            Arc::new(Watcher { caller: Arc::clone(caller.values()), mailbox: Mailbox::new() });
+        // Only the agent's own configs name servers, so they bound this.
+        let mailbox = Mailbox::new(usize::MAX);
+        let watcher = Arc::new(Watcher { caller: Arc::clone(caller.values()), mailbox });
         caller.live().tenant.watchers.change(|all| all.push(Arc::clone(&watcher)));
         if caller.table().is_err() {
             watcher.mailbox.close();

@@ -141,12 +141,18 @@ fn is_chatter(message: &Message) -> bool {
         if method == "notifications/progress" || method == "notifications/message")
 }
 
+/// The bytes of every part whose length the peer chooses.
 fn size(message: &Message) -> usize {
-    let payload = match message {
-        Message::Request { params, .. } | Message::Notification { params, .. } => params.as_deref(),
-        Message::Response { outcome, .. } => outcome.as_deref().ok(),
+    let (id, text, payload) = match message {
+        Message::Request { id, method, params } => (Some(id), method.as_str(), params.as_deref()),
+        Message::Notification { method, params } => (None, method.as_str(), params.as_deref()),
+        Message::Response { id, outcome: Ok(result) } => (id.as_ref(), "", Some(&**result)),
+        Message::Response { id, outcome: Err(error) } => {
+            (id.as_ref(), error.message(), error.data())
+        }
     };
-    payload.map_or(0, |payload| payload.get().len())
+    let id = if let Some(RequestId::String(id)) = id { id.len() } else { 0 };
+    id + text.len() + payload.map_or(0, |payload| payload.get().len())
 }
 
 /// The id of the request that a message belongs to.

@@ -16,6 +16,7 @@ pub(crate) struct Entry {
     server_id: Arc<str>,
     /// The name of a tool or prompt, or the URI of a resource or template.
     pub(crate) key: String,
+    /// Empty for a resource or template, which is known by its URI alone.
     pub(crate) catalogue_name: String,
     pub(crate) definition: Box<RawValue>,
     mirrors: Mirrors,
@@ -31,6 +32,8 @@ pub(crate) trait Listed: Clone + Send + Sync + 'static {
     /// The member of a definition that identifies it.
     const KEY: &'static str;
     const IS_TOOL: bool = false;
+    /// Whether the key is a name, and so has a form for the catalogue.
+    const IS_NAMED: bool = false;
 
     fn wrap(entry: Entry) -> Self;
     fn entry(&self) -> &Entry;
@@ -50,7 +53,11 @@ pub(crate) trait Listed: Clone + Send + Sync + 'static {
         Ok(Self::wrap(Entry {
             mirrors: checked.map_err(|problem| format!("{noun} `{name}`: {problem}"))?,
             server_id: Arc::clone(server_id),
-            catalogue_name: names::write(server_id, &name),
+            catalogue_name: if Self::IS_NAMED {
+                names::write(server_id, &name)
+            } else {
+                String::new()
+            },
             key: name,
             definition: definition.to_owned(),
         }))
@@ -101,7 +108,7 @@ macro_rules! listed {
                 let mut item = f.debug_struct(stringify!($name));
                 item.field("server_id", &self.server_id());
                 // A URI may repeat a secret.
-                if Self::KEY == "name" {
+                if Self::IS_NAMED {
                     item.field("name", &self.0.key);
                 }
                 item.finish_non_exhaustive()
@@ -118,6 +125,7 @@ listed! {
         const MEMBER: &'static str = "tools";
         const CAPABILITY: &'static str = "tools";
         const KEY: &'static str = "name";
+        const IS_NAMED: bool = true;
         const IS_TOOL: bool = true;
     }
 }
@@ -130,6 +138,7 @@ listed! {
         const MEMBER: &'static str = "prompts";
         const CAPABILITY: &'static str = "prompts";
         const KEY: &'static str = "name";
+        const IS_NAMED: bool = true;
     }
 }
 

@@ -39,9 +39,9 @@ impl<T> Catalogue<T> {
         let mut names = HashSet::new();
         catalogue.items.retain(|item| {
             let name = &item.entry().catalogue_name;
-            let is_first = names.insert(name.clone());
+            let is_first = !T::IS_NAMED || names.insert(name.clone());
             if !is_first {
-                tracing::warn!("two servers share the name `{name}`; the first keeps it");
+                tracing::warn!("two {}s share the name `{name}`; the first keeps it", T::NOUN);
             }
             is_first
         });

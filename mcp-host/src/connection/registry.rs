@@ -4,11 +4,11 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use tokio::runtime::Handle;
 
 use super::lane::{Phase, Standing, State};
 use super::{Lane, Target, supervise};
 use crate::caller::Pass;
+use crate::shared::runtime;
 use crate::{Error, ErrorKind};
 
 /// Finding the idlest means looking at every lane, so each search evicts this share of them.
@@ -31,9 +31,7 @@ impl Registry {
 
     /// Enters the lane for `pass`, after making it and starting its task if there is none.
     pub(super) fn enter(&self, target: &Arc<Target>, pass: &Pass) -> Result<Standing, Error> {
-        let runtime = Handle::try_current().map_err(|_| {
-            Error::new(ErrorKind::Usage, "servers can be used only on a tokio runtime")
-        })?;
+        let runtime = runtime()?;
         let mut all = self.0.lock();
         match target.lane(&pass.key).map(|lane| lane.enter(pass, true)) {
             None | Some(Standing::Gone) => {}

@@ -1,6 +1,7 @@
 //! Hands records to the user's code on a thread of its own, so that it can't hold up a call.
 
 use std::collections::VecDeque;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -87,14 +88,20 @@ impl<T: Record> Sink<T> {
 
 impl<T: Record> Queue<T> {
     fn drain(&self, mut consumer: Consumer<T>) {
+        // A record that the consumer panics on is missed, like one that there was no room for.
+        let mut accepts = |record| catch_unwind(AssertUnwindSafe(|| consumer(record))).is_ok();
+        let mut missed = 0;
         while let Some(item) = self.next() {
             match item {
-                Item::Record(record) => consumer(record),
+                Item::Record(record) => missed += u64::from(!accepts(record)),
                 Item::Gap(count) => {
                     tracing::warn!("a sink was too slow, and missed {count} records");
-                    consumer(T::dropped(count));
+                    missed += count;
                 }
                 Item::Flush(done) => drop(done.send(())),
+            }
+            if missed > 0 && accepts(T::dropped(missed)) {
+                missed = 0;
             }
         }
     }

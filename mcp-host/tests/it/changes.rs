@@ -1,7 +1,7 @@
 //! Changes to lists, and updates of resources.
 
 use futures_util::FutureExt;
-use mcp_host::{Change, Watch};
+use mcp_host::{Change, ErrorKind, Watch};
 use mcp_host_testkit::{Action, Rule};
 use serde_json::{Value, json};
 
@@ -161,4 +161,23 @@ async fn a_subscription_that_waits_to_be_renewed_does_not_hold_up_closing() {
     rig.peer.end_streams();
     eventually(async || rig.echo().await.err()).await;
     soon(rig.agent.close()).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_watcher_that_is_behind_hears_once_of_every_server_of_a_large_reload() {
+    let rig = Rig::new(ModernHttp.plain());
+    let mut watch = rig.agent.watch();
+    let many = Value::from_iter((0..1500).map(|n| (format!("s{n}"), rig.peer.entry())));
+    for servers in [many, json!({})] {
+        rig.host.reload(config(servers));
+    }
+    let changes = std::iter::from_fn(|| watch.changed().now_or_never().flatten());
+    assert_eq!(changes.count(), 3 * 1501);
+}
+
+#[test]
+fn subscribing_off_a_runtime_is_an_error() {
+    let rig = Rig::new(ModernHttp.plain());
+    let outcome = rig.server.subscribe("test://text").now_or_never().unwrap();
+    fails(outcome, ErrorKind::Usage, &["tokio runtime"]);
 }

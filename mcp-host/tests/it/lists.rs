@@ -109,3 +109,12 @@ async fn a_listing_that_is_dropped_does_not_strand_those_who_joined_it() {
         soon(async { tokio::join!(biased; rig.echo(), async { first.abort() }) }).await;
     second.unwrap();
 }
+
+#[tokio::test]
+async fn resources_whose_uris_differ_only_at_the_end_are_all_listed() {
+    let uri = |n| format!("file:///home/alice/projects/billing-service/docs/page-{n}.md");
+    let resources = Vec::from_iter((0..5000).map(|n| json!({"uri": uri(n), "name": "page"})));
+    let listed = Action::result(json!({"resources": resources}));
+    let rig = Rig::new(LegacyHttp.with_rule(Rule::on("resources/list").then(listed)));
+    assert_eq!(rig.agent.resources().await.items().len(), 5000);
+}

@@ -232,3 +232,22 @@ async fn the_wire_log_has_every_message_and_what_a_child_writes_beside_them() {
     assert_eq!(of("received", "message").len(), 4);
     assert_eq!([of("stderr", "text"), of("stray", "text")], [["warning"], ["banner"]]);
 }
+
+#[tokio::test]
+async fn a_sink_that_panics_misses_only_that_event() {
+    let heard = Heard::<TraceEvent>::new();
+    let keep = heard.sink();
+    let fragile = move |event: TraceEvent| {
+        assert_ne!(event.kind(), "mcp_tools_discovered", "this sink is meant to panic");
+        keep(event);
+    };
+    let rig = Rig::with_host(ModernHttp.plain(), |host| host.trace(fragile));
+    rig.echo().await.unwrap();
+    rig.finish().await;
+    let events = heard.all();
+    assert_eq!(
+        Vec::from_iter(events[1..].iter().map(TraceEvent::kind)),
+        ["mcp_events_dropped", "mcp_tool_call", "mcp_tool_result", "mcp_connection_closed"]
+    );
+    assert_eq!(parsed(events[1].raw())["count"], 1);
+}

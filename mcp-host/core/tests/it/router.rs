@@ -59,3 +59,18 @@ fn a_flood_of_logs_is_bounded_and_displaces_nothing_else() {
     let arrived = arrived(&mut router.unsolicited());
     assert_eq!((arrived.len(), arrived[0].as_str()), (1024, "notifications/tools/list_changed"));
 }
+
+#[test]
+fn every_part_of_a_message_counts_towards_the_bound() {
+    let long = "x".repeat(4 << 20);
+    for message in [
+        json!({"method": long}),
+        json!({"id": long, "method": "ping"}),
+        json!({"id": 1, "error": {"code": 1, "message": long}}),
+        json!({"id": 1, "error": {"code": 1, "message": "", "data": long}}),
+    ] {
+        let router = Router::new();
+        (0..5).for_each(|_| deliver(&router, message.clone()));
+        assert_eq!(arrived(&mut router.unsolicited()).len(), 4);
+    }
+}
