@@ -19,11 +19,14 @@ pub struct Host(Arc<Inner>);
 struct Inner {
     shared: Arc<Shared>,
     scope: Scope,
+    /// Its lock orders reloads and new agents. Resolving reads files and calls the user's code, so
+    /// it holds this lock and never the roster's.
+    config: Mutex<Config>,
     roster: Mutex<Roster>,
 }
 
+#[derive(Default)]
 struct Roster {
-    config: Config,
     agents: HashMap<Option<String>, Arc<LiveAgent>>,
     /// Agents that are finishing their calls. Shutdown still reports on them.
     leaving: Vec<Arc<LiveAgent>>,
@@ -36,8 +39,8 @@ impl Host {
     }
 
     pub(crate) fn new(shared: Shared, config: Config, scope: Scope) -> Self {
-        let roster = Mutex::new(Roster { config, agents: HashMap::new(), leaving: Vec::new() });
-        Self(Arc::new(Inner { shared: Arc::new(shared), scope, roster }))
+        let (config, roster) = (Mutex::new(config), Mutex::default());
+        Self(Arc::new(Inner { shared: Arc::new(shared), scope, config, roster }))
     }
 
     /// Adds an agent, and resolves the servers for it. Nothing is started yet.
@@ -47,25 +50,34 @@ impl Host {
     /// own, also through [`add_server`](AgentHandle::add_server) or [`reload`](AgentHandle::reload),
     /// counts as different. Add it once, and then use [`find_agent`](Self::find_agent).
     pub fn agent(&self, agent: Agent) -> Result<AgentHandle, Error> {
-        let id = agent.id().map(str::to_owned);
+        if let Some(known) = self.known(&agent)? {
+            return Ok(known);
+        }
+        let config = self.0.config.lock();
+        // Another thread may have added it while this one waited.
+        if let Some(known) = self.known(&agent)? {
+            return Ok(known);
+        }
+        let live = LiveAgent::new(&self.0.shared, &config, &self.0.scope, agent);
         let mut roster = self.0.roster.lock();
+        live.require_open()?;
+        roster.agents.insert(live.tenant.id.clone(), Arc::clone(&live));
+        Ok(AgentHandle::new(self.clone(), live))
+    }
+
+    /// The agent that has been added with this description, or `None` if its id is free.
+    fn known(&self, agent: &Agent) -> Result<Option<AgentHandle>, Error> {
         if self.0.shared.stop.is_cancelled() {
             return Err(Error::shut_down());
         }
-        let live = match roster.agents.get(&id) {
-            Some(live) if live.table().agent.is_same_as(&agent) => Arc::clone(live),
-            Some(_) => {
-                let id = id.map_or("no id".into(), |id| format!("the id `{id}`"));
-                let message = format!("the host already has a different agent with {id}");
-                return Err(Error::new(ErrorKind::Usage, message));
-            }
-            None => {
-                let live = LiveAgent::new(&self.0.shared, &roster.config, &self.0.scope, agent);
-                roster.agents.insert(id, Arc::clone(&live));
-                live
-            }
-        };
-        Ok(AgentHandle::new(self.clone(), live))
+        let id = agent.id().map(str::to_owned);
+        let Some(live) = self.0.roster.lock().agents.get(&id).cloned() else { return Ok(None) };
+        if live.table().agent.is_same_as(agent) {
+            return Ok(Some(AgentHandle::new(self.clone(), live)));
+        }
+        let id = id.map_or("no id".into(), |id| format!("the id `{id}`"));
+        let message = format!("the host already has a different agent with {id}");
+        Err(Error::new(ErrorKind::Usage, message))
     }
 
     /// The agent with this id, unless it was never added or has been closed.
@@ -77,12 +89,13 @@ impl Host {
     /// Replaces the config, and resolves it again for every agent. Connections whose values are
     /// unchanged stay. The others finish their calls and close.
     pub fn reload(&self, config: Config) {
-        let mut roster = self.0.roster.lock();
-        for live in roster.agents.values() {
+        let mut current = self.0.config.lock();
+        let agents: Vec<_> = self.0.roster.lock().agents.values().cloned().collect();
+        for live in agents {
             // An agent that has been closed meanwhile needs no config.
             let _ = live.rebuild(|base, _| *base = config.clone());
         }
-        roster.config = config;
+        *current = config;
     }
 
     /// The number of children and sessions that are open, opening or waiting to be tried again.

@@ -1,7 +1,7 @@
 //! The state that connections share: that of the whole host, and that of one agent.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use mcp_host_core::{Authorizer, Connector, ReceiveLimits};
@@ -11,6 +11,7 @@ use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::agent::LiveAgent;
 use crate::connection::Registry;
 use crate::quota::Quota;
 use crate::trace::{Sink, TraceEvent, WireRecord};
@@ -50,6 +51,7 @@ impl Shared {
 /// What an agent's connections know of it. It stays the same when the agent is reloaded.
 pub(crate) struct Tenant {
     pub(crate) shared: Arc<Shared>,
+    agent: Weak<LiveAgent>,
     pub(crate) id: Option<String>,
     pub(crate) tasks: TaskTracker,
     pub(crate) watchers: Watchers,
@@ -57,9 +59,21 @@ pub(crate) struct Tenant {
 }
 
 impl Tenant {
-    pub(crate) fn new(shared: Arc<Shared>, id: Option<String>) -> Arc<Self> {
+    pub(crate) fn new(
+        shared: Arc<Shared>,
+        agent: Weak<LiveAgent>,
+        id: Option<String>,
+    ) -> Arc<Self> {
         let ((tasks, watchers), cleanup) = (Default::default(), Mutex::new(CleanupError::empty()));
-        Arc::new(Self { shared, id, tasks, watchers, cleanup })
+        Arc::new(Self { shared, agent, id, tasks, watchers, cleanup })
+    }
+
+    /// Resolves one entry again, before it is reconnected. If its values differ, that retires its
+    /// target.
+    pub(crate) fn refresh_server(&self, id: &str) {
+        if let Some(agent) = self.agent.upgrade() {
+            agent.refresh_server(id);
+        }
     }
 
     /// Starts a task that closing this agent, or shutting the host down, waits for.

@@ -25,15 +25,15 @@ impl LiveAgent {
         scope: &Scope,
         agent: Agent,
     ) -> Arc<Self> {
-        let live = Self {
-            tenant: Tenant::new(Arc::clone(shared), agent.id().map(str::to_owned)),
+        let live = Arc::new_cyclic(|live| Self {
+            tenant: Tenant::new(Arc::clone(shared), live.clone(), agent.id().map(str::to_owned)),
             host_scope: scope.clone(),
             base: Mutex::new(Some(base.clone())),
             table: RwLock::new(Arc::new(Table::new(agent, Vec::new()))),
-        };
+        });
         // This fails only on a host that has been shut down, which takes no agent.
         let _ = live.rebuild(|_, _| {});
-        Arc::new(live)
+        live
     }
 
     pub(crate) fn table(&self) -> Arc<Table> {

@@ -22,6 +22,10 @@ pub(crate) struct LaneKey {
 }
 
 impl LaneKey {
+    pub(crate) fn uses_oauth(&self) -> bool {
+        self.oauth
+    }
+
     pub(crate) fn has_identity(&self) -> bool {
         self.identity.is_some()
     }

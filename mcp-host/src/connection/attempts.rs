@@ -115,7 +115,7 @@ impl<'a> Attempts<'a> {
                     }
                 }
                 Standing::Due => {
-                    self.caller.live().refresh_server(self.target.id());
+                    self.target.tenant.refresh_server(self.target.id());
                     self.reroute()?;
                     self.standing(true)
                 }
@@ -154,6 +154,7 @@ impl<'a> Attempts<'a> {
         lease.lane().hold_off(&fault.error);
         if fault.ends_session() {
             lease.link.note(&fault);
+            lease.lane().note_crash(lease, &fault);
             lease.lane().abandon(lease);
         }
         match fault.remedy {

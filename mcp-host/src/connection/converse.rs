@@ -2,6 +2,7 @@
 
 use std::future::poll_fn;
 use std::pin::pin;
+use std::sync::atomic::Ordering;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
@@ -117,9 +118,14 @@ impl Conversation<'_> {
     }
 
     fn conclude(&mut self, outcome: Result<Box<RawValue>, Fault>) -> Result<Box<RawValue>, Fault> {
+        let is_answered = outcome.as_ref().err().is_none_or(|f| f.error.kind() == ErrorKind::Rpc);
+        let has_served = &self.session.has_served;
+        // Read first, so that calls on several threads don't contend for it.
+        if is_answered && self.options.is_some() && !has_served.load(Ordering::Relaxed) {
+            has_served.store(true, Ordering::Relaxed);
+        }
         if let Some(mut asker) = self.asker.take() {
-            asker.answered =
-                outcome.as_ref().err().is_none_or(|f| f.error.kind() == ErrorKind::Rpc);
+            asker.answered = is_answered;
             for message in asker.drain() {
                 self.hear(message);
             }

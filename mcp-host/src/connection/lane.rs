@@ -2,15 +2,17 @@
 
 use std::ops::Deref;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
+use mcp_host_core::{Cause, Delivery};
 use parking_lot::{Mutex, MutexGuard};
 use tokio::sync::{Notify, watch};
 use tokio::time::Instant;
 use tokio_util::task::task_tracker::TaskTrackerToken;
 
 use super::backoff::{after, capped};
-use super::fault::span;
-use super::{Session, Target};
+use super::fault::{Attempted, span};
+use super::{Backoff, Fault, Session, Target};
 use crate::caller::{LaneKey, Pass, Values};
 use crate::{Error, ErrorKind, ServerState};
 
@@ -31,6 +33,8 @@ pub(super) struct State {
     caller: Arc<Values>,
     /// The last failure, and until when requests get it at once.
     pub(super) hold: Option<(Error, Instant)>,
+    /// Present since a session died before it had served, until one does serve.
+    crashes: Option<Backoff>,
     /// The requests that are in flight or waiting for the connection.
     pub(super) users: usize,
     pub(super) last_used: Instant,
@@ -70,8 +74,14 @@ pub(crate) struct Lease {
 impl Lane {
     pub(super) fn new(target: &Arc<Target>, pass: &Pass) -> Arc<Self> {
         let (caller, last_used) = (Arc::clone(&pass.caller), Instant::now());
-        let state =
-            Mutex::new(State { phase: Phase::New, caller, hold: None, users: 0, last_used });
+        let state = Mutex::new(State {
+            phase: Phase::New,
+            caller,
+            hold: None,
+            crashes: None,
+            users: 0,
+            last_used,
+        });
         Arc::new(Self {
             target: Arc::clone(target),
             key: pass.key.clone(),
@@ -136,8 +146,35 @@ impl Lane {
         if matches!(&state.phase, Phase::Up(current) if std::ptr::eq(&**current, session)) {
             state.phase = Phase::Down;
         }
+        if session.has_served.load(Ordering::Relaxed) {
+            state.crashes = None;
+        }
         drop(state);
         session.ended.cancel();
+    }
+
+    /// Backs off from a server that completes its handshake and then dies under a request, from
+    /// the second time in a row.
+    pub(super) fn note_crash(&self, session: &Session, fault: &Fault) {
+        let Some(failure) = &fault.transport else { return };
+        if (failure.cause(), failure.delivery()) != (Cause::Closed, Delivery::Unknown)
+            || session.has_served.load(Ordering::Relaxed)
+            || session.has_crashed.swap(true, Ordering::Relaxed)
+        {
+            return;
+        }
+        // Later calls are not sent at all, so they get the cause without this one's outcome.
+        let (target, caller) = (&*self.target, &session.link.callers.together());
+        let attempted = Attempted { target, caller, method: "connect", token: None };
+        let error = attempted.transport_failed(failure.clone()).error;
+        let mut state = self.lock();
+        match &mut state.crashes {
+            Some(backoff) => {
+                let until = after(Instant::now(), backoff.next(None));
+                state.hold = Some((error.and("it keeps ending before it answers"), until));
+            }
+            None => state.crashes = Some(Backoff::default()),
+        }
     }
 
     /// Honours a server's request to wait.

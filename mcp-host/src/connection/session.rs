@@ -28,6 +28,10 @@ pub(crate) struct Session {
     /// Kept only where a message without a request can come.
     pub(super) askers: Option<Askers>,
     pub(super) following: Following,
+    /// Set once a call, read, prompt or completion has been answered.
+    pub(super) has_served: AtomicBool,
+    /// Set by the first request that the server died under.
+    pub(super) has_crashed: AtomicBool,
     key: LaneKey,
 }
 
@@ -55,6 +59,8 @@ impl Session {
             ended: CancellationToken::new(),
             leases: TaskTracker::new(),
             following: Following::default(),
+            has_served: AtomicBool::new(false),
+            has_crashed: AtomicBool::new(false),
             key,
         }
     }

@@ -69,8 +69,9 @@ async fn keep_connected(lane: &Arc<Lane>) {
 
 /// Waits until a request or a watcher wants a connection, and gives the pass to open it with.
 async fn next_attempt(lane: &Lane, resume_at: Instant) -> Option<Box<Pass>> {
+    let target = &lane.target;
     loop {
-        let is_watched = lane.target.tenant.watchers.watch(&lane.target, &lane.key);
+        let is_watched = target.tenant.watchers.watch(target, &lane.key);
         let wake_at = {
             let (mut state, now) = (lane.lock(), Instant::now());
             let forget_at = after(state.last_used.max(resume_at), FORGET);
@@ -81,7 +82,9 @@ async fn next_attempt(lane: &Lane, resume_at: Instant) -> Option<Box<Pass>> {
                 _ if is_watched => {
                     state.phase = Phase::Connecting(watch::Sender::new(None), None);
                     drop(state);
-                    return Some(Box::new(lane.session_pass()));
+                    // If the values have changed, the watchers have been told, and this lane ends.
+                    target.tenant.refresh_server(target.id());
+                    return (!target.retired.is_cancelled()).then(|| Box::new(lane.session_pass()));
                 }
                 _ if now < forget_at => forget_at,
                 phase => {

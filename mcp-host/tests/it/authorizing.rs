@@ -1,7 +1,7 @@
 //! When the host's own tokens are used, and how refusals of them are repaired.
 
 use mcp_host::{Agent, ErrorKind};
-use mcp_host_testkit::{Action, Rule, TestServer};
+use mcp_host_testkit::{Action, Rule, Script, TestServer};
 use serde_json::{Value, json};
 
 use crate::support::Kind::*;
@@ -135,6 +135,31 @@ async fn a_stream_whose_token_has_been_revoked_is_reopened_with_a_new_one() {
         rig.peer.wait_for(is_refused).await;
         rig.echo().await.unwrap();
         rig.peer.wait_for(|record| record.listening().len() == 2).await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_login_or_logout_ends_the_session_and_the_lists_of_the_earlier_account() {
+    each(REMOTE, async |kind| {
+        let peer = kind.serve(|script| {
+            let owned = |script: Script, n| {
+                script.tool_for(
+                    "authorization",
+                    &format!("Bearer token-bot-{n}"),
+                    format!("of_{n}"),
+                )
+            };
+            (0..2).fold(script.only_tools(["echo"]).ttl_ms(600_000), owned)
+        });
+        let rig = authorized(peer, json!({"oauth": {}}), bot());
+        assert_eq!(rig.tool_names().await, ["echo", "of_0"]);
+        let first = echoed(rig.echo()).await;
+        rig.server.login().await.unwrap();
+        assert_eq!(rig.tool_names().await, ["echo", "of_1"]);
+        assert!(kind.is_modern() || echoed(rig.echo()).await["session"] != first["session"]);
+        rig.server.logout().await.unwrap();
+        assert_eq!(rig.tool_names().await, ["echo"]);
     })
     .await;
 }

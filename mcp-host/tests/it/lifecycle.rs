@@ -191,3 +191,24 @@ async fn closing_an_agent_lets_its_calls_finish_and_leaves_the_others() {
     assert!(rig.host.find_agent("bot").is_none());
     rig.host.agent(bot()).unwrap().call("s__echo", ()).await.unwrap();
 }
+
+#[tokio::test]
+async fn a_child_that_dies_under_every_call_is_backed_off_from_until_it_serves() {
+    each(STDIO, async |kind| {
+        let rig = Rig::new(kind.plain());
+        let crash = async || rig.call("crash", json!({"stderr": "out of luck"})).await.unwrap_err();
+        assert!(crash().await.may_have_run() && crash().await.may_have_run());
+        let ServerState::Failed(error) = rig.server.state() else { panic!("it is not held") };
+        mentions(&error, &["out of luck", "keeps ending"]);
+        let held = eventually(async || Some(crash().await).filter(|e| !e.may_have_run())).await;
+        assert!(held.kind() == ErrorKind::Connect && held.retry_after().is_some());
+        assert_eq!(rig.record().starts().len(), rig.record().calls("crash").len());
+
+        assert!(rig.agent.retry_failed().await.is_empty());
+        for _ in 0..3 {
+            rig.echo().await.unwrap();
+            assert!(crash().await.may_have_run());
+        }
+    })
+    .await;
+}

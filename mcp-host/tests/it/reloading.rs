@@ -1,6 +1,7 @@
 //! Reloading a config, and refreshing variables.
 
-use mcp_host::{Change, ErrorKind, ServerSpec, ServerState};
+use mcp_host::config::Variables;
+use mcp_host::{Agent, Change, ErrorKind, Host, ServerSpec, ServerState};
 use mcp_host_testkit::{Action, Rule, process_is_alive};
 use serde_json::{Value, json};
 
@@ -119,4 +120,37 @@ async fn a_closed_agent_or_host_refuses_every_change() {
         assert!(matches!(server.state(), ServerState::Removed));
     })
     .await;
+}
+
+#[test]
+fn agents_can_be_found_while_entries_are_being_resolved() {
+    struct Looking(Host);
+    impl Variables for Looking {
+        fn get(&self, _: &str) -> Option<String> {
+            self.0.find_agent("first").map(|_| "found".to_owned())
+        }
+    }
+    let (done, is_done) = std::sync::mpsc::channel();
+    std::thread::spawn(move || {
+        let servers = json!({"s": {"command": "unused", "args": ["${KEY}"]}});
+        let host = builder(servers.clone()).build();
+        host.agent(Agent::new("first").unwrap()).unwrap();
+        let agent = host.agent(bot().variables(Looking(host.clone()))).unwrap();
+        host.reload(config(servers));
+        done.send(agent.server("s").unwrap().state()).unwrap();
+    });
+    assert!(matches!(is_done.recv_timeout(PATIENCE), Ok(ServerState::Ready)));
+}
+
+#[tokio::test]
+async fn a_watched_server_is_resolved_again_before_it_is_retried() {
+    let vault = Vault::default().set("KEY", "old");
+    let peer = ModernHttp.with_rule(Rule::any().header("x-key", "old").then(Action::status(503)));
+    let entry = json!({"headers": {"X-Key": "${KEY}"}});
+    let rig = Rig::build(peer, entry, |host| host, bot().variables(vault.clone()));
+    let mut watch = rig.agent.watch();
+    fails(rig.echo().await, ErrorKind::Connect, &["503"]);
+    vault.set("KEY", "new");
+    assert_eq!(next_change(&mut watch).await, ("s".to_owned(), Change::Tools));
+    assert_eq!(echoed(rig.echo()).await["headers"]["x-key"], "new");
 }
