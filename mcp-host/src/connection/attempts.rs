@@ -56,6 +56,8 @@ pub(crate) struct Attempts<'a> {
     pub(crate) pass: Pass,
     repairs: Repairs,
     in_flight: Option<Share>,
+    /// Whether the request carries answers, which are for the server that asked and no other.
+    is_answering: bool,
 }
 
 impl<'a> Attempts<'a> {
@@ -70,12 +72,24 @@ impl<'a> Attempts<'a> {
             target.error(ErrorKind::Overloaded, message)
         })?;
         let pass = caller.pass(&target)?;
-        Ok(Self { caller, target, pass, repairs: Repairs::default(), in_flight: Some(in_flight) })
+        Ok(Self {
+            caller,
+            target,
+            pass,
+            repairs: Repairs::default(),
+            in_flight: Some(in_flight),
+            is_answering: false,
+        })
     }
 
     /// Stops counting as a call in flight, for a request that stays open.
     pub(crate) fn linger(&mut self) {
         self.in_flight = None;
+    }
+
+    /// Goes on after a round of questions, with every remedy allowed again.
+    pub(crate) fn next_round(&mut self) {
+        (self.repairs, self.is_answering) = (Repairs::default(), true);
     }
 
     /// A session for the next attempt.
@@ -134,7 +148,12 @@ impl<'a> Attempts<'a> {
     /// Follows the entry to its new target, if it has been resolved again.
     fn reroute(&mut self) -> Result<(), Error> {
         if self.is_superseded() {
-            self.target = Arc::clone(self.caller.table()?.require(self.target.id())?.ready()?);
+            let table = self.caller.table()?;
+            if self.is_answering {
+                let message = "its connection ended and its entry changed while it was asking";
+                return Err(self.target.error(ErrorKind::Connect, message));
+            }
+            self.target = Arc::clone(table.require(self.target.id())?.ready()?);
             self.pass = self.caller.pass(&self.target)?;
         }
         Ok(())

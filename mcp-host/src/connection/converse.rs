@@ -10,7 +10,7 @@ use mcp_host_core::{Message, RequestId, RpcError};
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep_until};
 
-use super::askers::Asker;
+use super::askers::{Asker, Mail};
 use super::backoff::after;
 use super::{Ask, Exchange, Fault, Options, Reply, Session};
 use crate::caller::Pass;
@@ -28,12 +28,22 @@ struct Conversation<'a> {
     caller: Option<&'a Caller>,
     pass: &'a Pass,
     options: Option<&'a Options>,
-    questions: Vec<(RequestId, Answer)>,
+    questions: Vec<OpenQuestion>,
+    /// What the asker was last told of loose questions being open.
+    is_asking: bool,
+}
+
+struct OpenQuestion {
+    id: RequestId,
+    answer: Answer,
+    /// Whether it came outside this request's replies, and so may be another's of the caller.
+    is_loose: bool,
 }
 
 enum Turn {
     Done(Result<Box<RawValue>, Fault>),
     Heard(Message),
+    Mail(Mail),
     Answered,
     TimedOut,
 }
@@ -48,12 +58,21 @@ impl Session {
     ) -> Result<Box<RawValue>, Fault> {
         let target = &self.link.target;
         let timeout = ask.options.and_then(|options| options.timeout).unwrap_or(target.timeout());
-        let exchange = Exchange::start(&self.link, self.version(), ask, pass).await?;
-        let asker = self.askers.as_ref().filter(|_| caller.is_some() && ask.options.is_some());
-        let asker = asker.map(|askers| askers.enter(exchange.id(), &pass.caller));
-        let (options, questions) = (ask.options, Vec::new());
-        let mut talk =
-            Conversation { session: self, exchange, asker, caller, pass, options, questions };
+        let askers = self.askers.as_ref().filter(|_| caller.is_some() && ask.options.is_some());
+        let mut asker = None;
+        // If it entered after sending, its question could be taken for another caller's.
+        let enter = |id| asker = askers.map(|askers| askers.enter(id, &pass.caller));
+        let exchange = Exchange::start_with(&self.link, self.version(), ask, pass, enter).await?;
+        let mut talk = Conversation {
+            session: self,
+            exchange,
+            asker,
+            caller,
+            pass,
+            options: ask.options,
+            questions: Vec::new(),
+            is_asking: false,
+        };
         talk.finish(timeout, target.max_timeout(timeout)).await
     }
 }
@@ -75,16 +94,28 @@ impl Conversation<'_> {
                     }
                     return self.conclude(outcome);
                 }
-                Turn::Heard(message) => self.hear(message),
+                Turn::Heard(message) => self.hear(message, false),
+                Turn::Mail(Mail::Message(message)) => self.hear(message, true),
+                Turn::Mail(Mail::Open(id, answer)) => {
+                    self.questions.push(OpenQuestion { id, answer, is_loose: true });
+                    false
+                }
                 Turn::Answered => true,
                 Turn::TimedOut => false,
             };
+            self.report_asking();
             let (now, latest) = (Instant::now(), after(start, max));
             if !self.questions.is_empty() {
                 // The server is waiting for us, so only the overall limit runs.
                 clock.as_mut().reset(latest);
             } else if restarts_clock {
                 clock.as_mut().reset(after(now, timeout).min(latest));
+            } else if now >= clock.deadline()
+                && let Some(asked_until) = self.asker.as_ref().and_then(Asker::asked_until)
+            {
+                // The question that another request of this caller holds may be this one's.
+                let deadline = after(asked_until, timeout).max(clock.deadline());
+                clock.as_mut().reset(deadline.min(latest));
             }
             // Checked here too, since a server that never pauses keeps the clock from being polled.
             if now >= clock.deadline() {
@@ -96,6 +127,13 @@ impl Conversation<'_> {
         }
     }
 
+    fn report_asking(&mut self) {
+        let is_asking = self.questions.iter().any(|question| question.is_loose);
+        if std::mem::replace(&mut self.is_asking, is_asking) != is_asking {
+            self.asker.iter().for_each(|asker| asker.set_asking(is_asking));
+        }
+    }
+
     fn poll_turn(&mut self, cx: &mut Context<'_>) -> Poll<Turn> {
         if let Poll::Ready(reply) = self.exchange.poll_reply(cx) {
             return Poll::Ready(match reply {
@@ -104,13 +142,12 @@ impl Conversation<'_> {
                 Err(fault) => Turn::Done(Err(fault)),
             });
         }
-        if let Some(Poll::Ready(message)) = self.asker.as_ref().map(|asker| asker.poll_message(cx))
-        {
-            return Poll::Ready(Turn::Heard(message));
+        if let Some(Poll::Ready(mail)) = self.asker.as_ref().map(|asker| asker.poll_mail(cx)) {
+            return Poll::Ready(Turn::Mail(mail));
         }
         for index in 0..self.questions.len() {
-            if let Poll::Ready(outcome) = self.questions[index].1.as_mut().poll(cx) {
-                self.exchange.answer(self.questions.swap_remove(index).0, outcome);
+            if let Poll::Ready(outcome) = self.questions[index].answer.as_mut().poll(cx) {
+                self.exchange.answer(self.questions.swap_remove(index).id, outcome);
                 return Poll::Ready(Turn::Answered);
             }
         }
@@ -124,21 +161,38 @@ impl Conversation<'_> {
         if is_answered && self.options.is_some() && !has_served.load(Ordering::Relaxed) {
             has_served.store(true, Ordering::Relaxed);
         }
-        if let Some(mut asker) = self.asker.take() {
-            asker.answered = is_answered;
-            for message in asker.drain() {
-                self.hear(message);
+        for mail in self.asker.take().into_iter().flat_map(|asker| asker.leave(is_answered)) {
+            match mail {
+                Mail::Message(notice @ Message::Notification { .. }) => {
+                    self.hear(notice, true);
+                }
+                question => self.hand_over(question),
             }
         }
         outcome
     }
 
+    /// Leaves a loose question to another request of the caller, since it may be that one's.
+    fn hand_over(&self, mail: Mail) {
+        let Some(askers) = &self.session.askers else { return };
+        if let Err(Mail::Open(id, _) | Mail::Message(Message::Request { id, .. })) =
+            askers.hand_over(&self.pass.caller, mail)
+        {
+            self.give_up(id);
+        }
+    }
+
+    fn give_up(&self, question: RequestId) {
+        let error = RpcError::new(RpcError::INTERNAL_ERROR, "the request it belonged to has ended");
+        self.exchange.answer(question, Err(error));
+    }
+
     /// Returns whether the message shows that the request is making headway.
-    fn hear(&mut self, message: Message) -> bool {
+    fn hear(&mut self, message: Message, is_loose: bool) -> bool {
         let (method, params) = match message {
             Message::Notification { method, params } => (method, params),
             Message::Request { id, method, params } => {
-                self.take_question(id, method, params);
+                self.take_question(id, method, params, is_loose);
                 return false;
             }
             Message::Response { .. } => return false,
@@ -154,7 +208,7 @@ impl Conversation<'_> {
             }
             ("notifications/cancelled", _) => {
                 let (id, open) = (member::<RequestId>(params, "requestId"), self.questions.len());
-                self.questions.retain(|(asked, _)| Some(asked) != id.as_ref());
+                self.questions.retain(|question| Some(&question.id) != id.as_ref());
                 return self.questions.len() < open;
             }
             ("notifications/message", Some(Options { on_log: Some(report), log_level, .. })) => {
@@ -167,24 +221,31 @@ impl Conversation<'_> {
         false
     }
 
-    fn take_question(&mut self, id: RequestId, method: String, params: Option<Box<RawValue>>) {
+    fn take_question(
+        &mut self,
+        id: RequestId,
+        method: String,
+        params: Option<Box<RawValue>>,
+        is_loose: bool,
+    ) {
         if self.caller.is_none() || self.questions.len() >= OPEN_QUESTIONS {
             return self.exchange.answer(id, crate::questions::unattributed(&method));
         }
         let target = &self.session.link.target;
         let own = self.options.and_then(|options| options.handlers.as_ref());
         let question = Question::new(target, self.caller.cloned(), method, params);
-        self.questions.push((id, own.unwrap_or(&target.shared().handlers).answer(question)));
+        let answer = own.unwrap_or(&target.shared().handlers).answer(question);
+        self.questions.push(OpenQuestion { id, answer, is_loose });
     }
 }
 
 impl Drop for Conversation<'_> {
-    /// A question may have been another request's of the same caller, which must not wait for ever.
     fn drop(&mut self) {
-        for (id, _) in std::mem::take(&mut self.questions) {
-            let error =
-                RpcError::new(RpcError::INTERNAL_ERROR, "the request it belonged to has ended");
-            self.exchange.answer(id, Err(error));
+        for mail in self.asker.take().into_iter().flat_map(|asker| asker.leave(false)) {
+            self.hand_over(mail);
+        }
+        for OpenQuestion { id, answer, is_loose } in std::mem::take(&mut self.questions) {
+            if is_loose { self.hand_over(Mail::Open(id, answer)) } else { self.give_up(id) }
         }
     }
 }

@@ -88,6 +88,17 @@ impl<'a> Exchange<'a> {
         ask: &Ask<'_>,
         pass: &'a Pass,
     ) -> Result<Self, Fault> {
+        Self::start_with(link, version, ask, pass, |_| {}).await
+    }
+
+    /// `before_sending` gets the id just before the server can see the request.
+    pub(super) async fn start_with(
+        link: &'a Arc<Link>,
+        version: ProtocolVersion,
+        ask: &Ask<'_>,
+        pass: &'a Pass,
+        before_sending: impl FnOnce(i64),
+    ) -> Result<Self, Fault> {
         let id = link.next_id();
         let mut message = Outgoing::request(id, write_request(link, version, ask, id));
         let mut token = None;
@@ -98,6 +109,7 @@ impl<'a> Exchange<'a> {
         // On modern HTTP, closing the stream is the cancellation.
         let needs_cancelling =
             !(ask.opens_connection() || version.is_modern() && link.is_streamable());
+        before_sending(id);
         let replies = link.send(message, &pass.caller);
         Ok(Self { link, pass, version, method: ask.method, id, token, replies, needs_cancelling })
     }
@@ -105,10 +117,6 @@ impl<'a> Exchange<'a> {
     pub(super) fn attempted(&self) -> Attempted<'_> {
         let (target, caller) = (&*self.link.target, &*self.pass.caller);
         Attempted { target, caller, method: self.method, token: self.token.as_ref() }
-    }
-
-    pub(super) fn id(&self) -> i64 {
-        self.id
     }
 
     pub(super) fn poll_reply(&mut self, cx: &mut Context<'_>) -> Poll<Result<Reply, Fault>> {

@@ -194,14 +194,27 @@ struct Open {
 impl Drop for Open {
     fn drop(&mut self) {
         self.lane.abandon(&self.session);
-        let (session, pass) = (Arc::clone(&self.session), self.lane.session_pass());
+        let (lane, session) = (Arc::clone(&self.lane), Arc::clone(&self.session));
+        let pass = lane.session_pass();
         // Without a runtime the task is dropped, and dropping the transport ends a child at once.
         self.lane.target.tenant.spawn(&self.runtime, async move {
             session.leases.close();
-            session.link.target.shared().stop.run_until_cancelled(session.leases.wait()).await;
+            lane.target.shared().stop.run_until_cancelled(finish_calls(&lane, &session)).await;
             session.link.close(&pass).await;
             let _ = timeout(LAST_RESULTS, session.leases.wait()).await;
             trace::connection_closed(&session);
         });
     }
+}
+
+async fn finish_calls(lane: &Lane, session: &Session) {
+    // On a shared channel, their questions arrive only while someone listens.
+    if !session.link.is_streamable() {
+        tokio::select! {
+            biased;
+            () = session.leases.wait() => {}
+            _ = session.listen(lane) => {}
+        }
+    }
+    session.leases.wait().await;
 }

@@ -130,9 +130,8 @@ impl Job {
             let tool = Box::pin(server.tool(&self.subject.name)).await?;
             self.arguments = Some(compose(&tool)?);
         }
-        let mut round = 0;
+        let (mut attempts, mut round) = (Attempts::new(&self.caller, &slot)?, 0);
         loop {
-            let mut attempts = Attempts::new(&self.caller, &slot)?;
             let result = self.attempt(&mut attempts, record, lease).await?;
             let target = &attempts.target;
             let input = match input::classify(result, target)? {
@@ -142,6 +141,7 @@ impl Job {
             round += 1;
             let answered = input.answer(round, target, &self.caller, &self.options);
             self.resumption = Some(Box::pin(answered).await?);
+            attempts.next_round();
         }
     }
 
@@ -163,8 +163,11 @@ impl Job {
                     [].into_iter(),
                 ));
             }
-            *held = None;
-            let lease = &*held.insert(attempts.lease().await?);
+            // A later round keeps its session, which a reload or closing lets it finish on.
+            let lease = match held {
+                Some(lease) => &*lease,
+                None => held.insert(attempts.lease().await?),
+            };
             let sent = async {
                 let tool = self.tool(attempts, lease).await?;
                 record.sending(attempts, self.arguments.as_deref());
@@ -180,6 +183,7 @@ impl Job {
                 Ok(result) => return Ok(result),
                 Err(fault) => attempts.repair(lease, fault).await?,
             }
+            *held = None;
         }
     }
 

@@ -1,11 +1,13 @@
 //! Elicitation, sampling and roots, in both eras.
 
 use std::future::{pending, ready};
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_host::{ErrorKind, Handlers, Question, RpcError, Step};
 use mcp_host_testkit::{Action, Rule, TestServer};
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use crate::support::Kind::*;
 use crate::support::*;
@@ -285,4 +287,66 @@ async fn a_request_keeps_its_identity_or_conversation_when_its_headers_are_repla
         assert_eq!(echoed(call("s__elicit", json!({}))).await["action"], "accept");
     })
     .await;
+}
+
+#[tokio::test]
+async fn a_question_outlives_a_later_call_of_its_caller_and_stops_the_clock_of_both() {
+    // The later call is handed the question, and ends before or after the person has answered.
+    each(pairs(&[LegacyStdio, Sse], &[600, 2000]), async |(kind, later_lasts)| {
+        let think = |_| async {
+            pause(1300).await;
+            Ok(json!({"action": "cancel"}))
+        };
+        let peer = kind.with_rule(Rule::tool("elicit").then(Action::Delay(200)));
+        let rig = handled(peer, Handlers::new().form(think));
+        rig.tool_names().await;
+        let (answer, later) = tokio::join!(
+            biased;
+            echoed(rig.call("elicit", json!({})).timeout(Duration::from_secs(1))),
+            rig.call("sleep", json!({"ms": later_lasts})).into_future(),
+        );
+        later.unwrap();
+        assert_eq!(answer, json!({"action": "cancel"}));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_call_with_questions_finishes_on_its_server_through_a_reload_or_closing() {
+    each(pairs(&ALL, &["reload", "close"]), async |(kind, change)| {
+        let (asked, gate) = (Heard::new(), Arc::new(Semaphore::new(0)));
+        let (tell, permits) = (asked.sink(), Arc::clone(&gate));
+        let handlers = Handlers::new().form(move |_| {
+            tell(());
+            let permit = Arc::clone(&permits).acquire_owned();
+            async { Ok(permit.await.map(|_| json!({"action": "cancel"})).unwrap()) }
+        });
+        let (rig, other) = (handled(kind.plain(), handlers), kind.plain());
+        let call = tokio::spawn(echoed(rig.call("elicit", json!({"rounds": 2}))));
+        until(|| !asked.all().is_empty()).await;
+        let changing = async {
+            match change {
+                "reload" => rig.host.reload(config(json!({"s": other.entry()}))),
+                _ => rig.agent.close().await.unwrap(),
+            }
+        };
+        tokio::join!(biased; changing, async { gate.add_permits(1) });
+        assert_eq!(call.await.unwrap(), json!({"action": "cancel"}));
+        assert!(asked.all().len() == 2 && other.record().is_empty());
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn answers_never_go_to_the_server_that_has_replaced_the_one_that_asked() {
+    let (rig, other) = (Rig::new(ModernHttp.plain()), ModernHttp.plain());
+    let (host, replaced) = (rig.host.clone(), config(json!({"s": other.entry()})));
+    let (call, peer) = (rig.call("elicit", json!({})), rig.peer);
+    let handlers = Handlers::new().form(move |_| {
+        peer.add_rule(Rule::any().then(Action::error(RpcError::UNSUPPORTED_VERSION, "gone")));
+        host.reload(replaced.clone());
+        ready(Ok(json!({"action": "cancel"})))
+    });
+    fails(call.handlers(handlers).await, ErrorKind::Connect, &["entry changed"]);
+    assert!(other.record().is_empty());
 }
