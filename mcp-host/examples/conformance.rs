@@ -69,7 +69,7 @@ async fn use_everything(server: &Server, scenario: &str, context: &Value) -> Res
     }
     if info.offers("resources") {
         for resource in server.resources().await? {
-            server.read(resource.uri()).await?;
+            server.read_resource(resource.uri()).await?;
         }
     }
     if info.offers("prompts") {

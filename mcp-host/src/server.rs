@@ -177,7 +177,7 @@ impl Server {
     }
 
     /// Reads a resource.
-    pub fn read(&self, uri: &str) -> Request<ResourceResult> {
+    pub fn read_resource(&self, uri: &str) -> Request<ResourceResult> {
         Request::read(self, uri)
     }
 

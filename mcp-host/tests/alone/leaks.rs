@@ -228,8 +228,8 @@ async fn use_everything(kind: Kind, dir: &Path) {
         show_outcome(server.call(tool, &arguments).await);
         show_outcome(server.call(tool, &arguments).step().await);
     }
-    show_outcome(server.read(&format!("test://items/{said}")).await);
-    show_outcome(server.read(&said).await);
+    show_outcome(server.read_resource(&format!("test://items/{said}")).await);
+    show_outcome(server.read_resource(&said).await);
     show_outcome(server.get_prompt("greet", &arguments).await);
     show_outcome(server.complete(json!({"argument": {"value": said}})).await);
     show_outcome(server.subscribe(&said).await);

@@ -105,10 +105,10 @@ async fn resources_prompts_and_completion_work_in_both_eras() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.plain());
         let server = &rig.server;
-        assert_eq!(server.read("test://items/é 7").await.unwrap().text(), "Item é 7");
-        let image = server.read("test://image").await.unwrap();
+        assert_eq!(server.read_resource("test://items/é 7").await.unwrap().text(), "Item é 7");
+        let image = server.read_resource("test://image").await.unwrap();
         assert!(image.contents()[0].base64().unwrap().starts_with("iVBOR"));
-        fails(server.read("test://none").await, ErrorKind::Rpc, &["not found"]);
+        fails(server.read_resource("test://none").await, ErrorKind::Rpc, &["not found"]);
         let prompt = server.get_prompt("greet", json!({"name": "Ann"})).await.unwrap();
         let message = &prompt.messages()[0];
         assert_eq!((message.role(), &*message.content().text().unwrap()), ("user", "Hello, Ann!"));

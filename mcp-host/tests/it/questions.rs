@@ -230,7 +230,7 @@ async fn each_round_hands_back_only_the_latest_state() {
             let rig = handled(peer, all());
             match method {
                 "tools/call" => drop(rig.echo().await.unwrap()),
-                "resources/read" => drop(rig.server.read("test://text").await.unwrap()),
+                "resources/read" => drop(rig.server.read_resource("test://text").await.unwrap()),
                 _ => drop(rig.server.get_prompt("plain", ()).await.unwrap()),
             }
             let record = rig.finish().await;

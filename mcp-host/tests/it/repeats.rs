@@ -51,7 +51,7 @@ async fn a_read_only_request_is_repeated_once() {
         let rig = Rig::new(kind.with_rule(if heals { rule.in_start(1).times(1) } else { rule }));
         let error = match method {
             "tools/list" => rig.server.tools().await.err(),
-            "resources/read" => rig.server.read("test://text").await.err(),
+            "resources/read" => rig.server.read_resource("test://text").await.err(),
             _ => rig.server.get_prompt("plain", ()).await.err(),
         };
         assert_eq!(error.map(|error| error.may_have_run()), (!heals).then_some(false));

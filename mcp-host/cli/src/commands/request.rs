@@ -47,7 +47,8 @@ pub(super) fn read(context: &Context, args: &ReadArgs) -> Outcome {
     let mut renderer = Renderer::new(&args.saving, name.split(['.', '?']).next().unwrap_or(name))?;
     client::run(context, Needs::server(&args.server), async |client| {
         let server = client.server(&client.caller()?, &args.server)?;
-        let result = send(context, &server, server.read(&args.uri), "Reading".to_owned()).await?;
+        let result =
+            send(context, &server, server.read_resource(&args.uri), "Reading".to_owned()).await?;
         let is_copy = args.saving.out.is_none() && !std::io::stdout().is_terminal();
         let output = match &result.contents()[..] {
             _ if context.options.json => {

@@ -79,7 +79,8 @@ impl Dispatcher {
                 Flight::new(resumed(get, state, request), PromptResult::into_raw, request)
             }
             _ => {
-                let read = Box::pin(self.locate_resource(subject, caller)).await?.read(subject);
+                let read =
+                    Box::pin(self.locate_resource(subject, caller)).await?.read_resource(subject);
                 Flight::new(resumed(read, state, request), ResourceResult::into_raw, request)
             }
         })

@@ -135,7 +135,7 @@ async fn take_turn(
         calls.push(Call { tool, arguments, text });
     }
     let servers = caller.servers().iter().map(standing).collect();
-    let record = agent.server("notes")?.read(RECORD_URI).await?.text();
+    let record = agent.server("notes")?.read_resource(RECORD_URI).await?.text();
     let record =
         serde_json::from_str(&record).map_err(|error| Problem::new(ErrorKind::Protocol, error))?;
     Ok((Turn { role, servers, calls }, record))
