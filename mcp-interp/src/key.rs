@@ -1,3 +1,4 @@
+use smol_str::SmolStr;
 use std::fmt;
 
 /// Where a placeholder asks for its value to come from.
@@ -16,7 +17,8 @@ pub enum Source {
     File,
     /// `{agent_id}`, `{agent_address}` or `{agent_dir}`, which is also the name.
     Agent,
-    /// Any other source. The name includes it: `command:pick`.
+    /// Any other source. The name includes it: `command:pick`. A source that gets a variant of its own
+    /// later is recognised only behind a new [`Form`](crate::Form), so you can serve your own here.
     Other,
 }
 
@@ -73,7 +75,7 @@ impl fmt::Display for Key<'_> {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct OwnedKey {
     source: Source,
-    name: Box<str>,
+    name: SmolStr,
 }
 
 impl OwnedKey {

@@ -3,6 +3,7 @@ use crate::key::{Key, OwnedKey};
 use crate::literal::Literal;
 use crate::scan::{Found, Modifier, Scanner, Visitor};
 use crate::syntax::Syntax;
+use smallvec::SmallVec;
 use std::collections::HashMap;
 use std::fmt;
 use std::ops::Range;
@@ -13,7 +14,7 @@ use std::ops::Range;
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Template {
     pub(crate) body: Body,
-    pub(crate) keys: Box<[OwnedKey]>,
+    pub(crate) keys: SmallVec<[OwnedKey; 1]>,
 }
 
 /// Text, and then any number of holes, each with the text that follows it.
@@ -201,7 +202,8 @@ impl fmt::Debug for Template {
 #[derive(Default)]
 pub(crate) struct Builder<'t> {
     body: Body,
-    keys: Vec<OwnedKey>,
+    keys: SmallVec<[OwnedKey; 1]>,
+    /// The slots of the keys beyond the first few, which are searched.
     slots: HashMap<Key<'t>, usize>,
 }
 
@@ -214,9 +216,13 @@ impl<'t> Builder<'t> {
     }
 
     pub(crate) fn slot(&mut self, key: Key<'t>) -> usize {
-        *self.slots.entry(key).or_insert_with(|| {
+        const FEW: usize = 8;
+        let searched = self.keys.iter().take(FEW).position(|known| known.key() == key);
+        searched.or_else(|| self.slots.get(&key).copied()).unwrap_or_else(|| {
+            let slot = self.keys.len();
             self.keys.push(key.into());
-            self.keys.len() - 1
+            self.slots.extend((slot >= FEW).then_some((key, slot)));
+            slot
         })
     }
 
@@ -237,7 +243,7 @@ impl<'t> Builder<'t> {
 
     pub(crate) fn finish(mut self) -> Template {
         self.body.holes.shrink_to_fit();
-        Template { body: self.body, keys: self.keys.into() }
+        Template { body: self.body, keys: self.keys }
     }
 }
 

@@ -1,6 +1,8 @@
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use smol_str::SmolStr;
+
 use crate::Secret;
 
 /// How a server is reached.
@@ -40,7 +42,7 @@ impl fmt::Display for TransportKind {
 pub struct Command {
     program: Secret,
     args: Vec<Secret>,
-    env: Vec<(String, Secret)>,
+    env: Vec<(SmolStr, Secret)>,
     cwd: Option<Secret>,
 }
 
@@ -59,8 +61,8 @@ impl Command {
 
     /// Sets a variable, in place of an earlier one of that name.
     #[must_use]
-    pub fn with_env(mut self, name: impl Into<String>, value: impl Into<Secret>) -> Self {
-        let name = name.into();
+    pub fn with_env(mut self, name: impl AsRef<str>, value: impl Into<Secret>) -> Self {
+        let name = SmolStr::new(name);
         match self.find(&name) {
             Ok(place) => self.env[place] = (name, value.into()),
             Err(place) => self.env.insert(place, (name, value.into())),

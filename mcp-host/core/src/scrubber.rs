@@ -5,6 +5,7 @@ use std::ops::Range;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use smol_str::SmolStr;
 
 use crate::Secret;
 
@@ -20,7 +21,7 @@ const URL_COMPONENT: &AsciiSet =
 /// programs repeat alone: the token behind `Bearer`, one cookie, one line of a key.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scrubber {
-    secrets: Vec<(Box<str>, Secret)>,
+    secrets: Vec<(SmolStr, Secret)>,
 }
 
 impl Scrubber {

@@ -1,11 +1,12 @@
 use std::fmt;
-use std::sync::Arc;
+
+use smol_str::SmolStr;
 
 /// Text that must not be shown. It has no `Display` or `Serialize`, and its `Debug` is a mask.
 ///
-/// Clones share one allocation. Comparison is not constant-time.
+/// Clones are cheap. Comparison is not constant-time.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct Secret(Arc<str>);
+pub struct Secret(SmolStr);
 
 impl Secret {
     /// The text itself, for the place where it is meant to go.
