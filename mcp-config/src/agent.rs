@@ -1,5 +1,6 @@
+use crate::paths::tidy;
 use std::fmt;
-use std::path::{Component, Path, PathBuf};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 /// The agent that a config is resolved for: what `{agent_id}` and `{agent_dir}` stand for.
@@ -68,18 +69,6 @@ fn absolute(dir: &Path) -> Result<PathBuf, InvalidAgent> {
         .map_err(|_| InvalidAgent("the agent's directory is empty, or can't be made absolute"))?;
     dir.to_str().ok_or(InvalidAgent("the agent's directory is not valid Unicode"))?;
     Ok(tidy(&dir))
-}
-
-/// An absolute `path` without `.`, `..` or a final slash. Links are not followed.
-pub(crate) fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
-    for component in path.components() {
-        match component {
-            Component::ParentDir => _ = tidy.pop(),
-            other => tidy.push(other),
-        }
-    }
-    tidy
 }
 
 /// An agent's id or directory is not acceptable. The message says why.

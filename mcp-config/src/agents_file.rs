@@ -104,17 +104,16 @@ impl AgentsFile {
                 .in_source(source)
         };
         let mut file = Self::default();
-        for member in agents.ok_or_else(absent)?.members() {
+        for member in agents.ok_or_else(|| ConfigError::of(absent()))?.members() {
             let mut reader =
                 Reader { origin: &origin, problems: Vec::from_iter(member.repeat_warning()) };
             match reader.agent(member, scope) {
                 Some(agent) => file.agents.push(agent),
                 None => file.disabled.push(member.key.to_string()),
             }
-            let field = format!("agent `{}`", member.key);
-            file.diagnostics.extend(
-                reader.problems.into_iter().map(|it| it.in_field(&field).in_source(source)),
-            );
+            let agent = format!("agent `{}`", member.key);
+            file.diagnostics
+                .extend(reader.problems.into_iter().map(|it| it.about(&agent).in_source(source)));
         }
         if file.diagnostics.iter().any(Diagnostic::is_error) {
             Err(ConfigError::new(file.diagnostics))

@@ -1,4 +1,5 @@
 use crate::{ConfigError, Diagnostic, Input, Loader, ServerSpec};
+use smol_str::SmolStr;
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::path::Path;
@@ -12,7 +13,7 @@ pub struct Config(Arc<Contents>);
 #[derive(Clone, Default)]
 struct Contents {
     servers: Vec<ServerSpec>,
-    positions: HashMap<Arc<str>, usize>,
+    positions: HashMap<SmolStr, usize>,
     /// Those that belong to a file, and to none of its entries.
     diagnostics: Vec<Diagnostic>,
 }
@@ -67,7 +68,7 @@ impl Config {
     #[must_use]
     pub fn with_server(mut self, server: ServerSpec) -> Self {
         let Contents { servers, positions, .. } = Arc::make_mut(&mut self.0);
-        let position = *positions.entry(Arc::clone(&server.entry.id)).or_insert(servers.len());
+        let position = *positions.entry(server.entry.id.clone()).or_insert(servers.len());
         match servers.get_mut(position) {
             Some(earlier) => *earlier = server,
             None => servers.push(server),
@@ -117,7 +118,14 @@ impl Config {
 
 impl FromIterator<ServerSpec> for Config {
     fn from_iter<I: IntoIterator<Item = ServerSpec>>(servers: I) -> Self {
-        servers.into_iter().fold(Self::default(), Self::with_server)
+        let servers = servers.into_iter();
+        let (count, _) = servers.size_hint();
+        let empty = Contents {
+            servers: Vec::with_capacity(count),
+            positions: HashMap::with_capacity(count),
+            diagnostics: Vec::new(),
+        };
+        servers.fold(Self(Arc::new(empty)), Self::with_server)
     }
 }
 

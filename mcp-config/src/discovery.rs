@@ -8,8 +8,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 impl Loader {
-    /// Reads the user-level files of every known host, and with `project` those of the current
-    /// directory over them. A project's files can come from a stranger, and can run commands.
+    /// Reads the user-level files of every known host.
     ///
     /// A file that can't be used is passed over, and its errors are among the config's
     /// [`file_diagnostics`](Config::file_diagnostics).
@@ -17,7 +16,21 @@ impl Loader {
     /// # Errors
     ///
     /// The files hold more servers in all than the limit.
-    pub fn discover(&self, project: bool) -> Result<Config, ConfigError> {
+    pub fn discover(&self) -> Result<Config, ConfigError> {
+        self.user_files_under(Vec::new())
+    }
+
+    /// As [`discover`](Self::discover), with the files of the current directory laid over them.
+    /// A project's files can come from a stranger, and can run commands.
+    ///
+    /// # Errors
+    ///
+    /// The files hold more servers in all than the limit.
+    pub fn discover_with_project(&self) -> Result<Config, ConfigError> {
+        self.user_files_under(self.project_candidates())
+    }
+
+    fn user_files_under(&self, project_files: Vec<PathBuf>) -> Result<Config, ConfigError> {
         let (mut config, mut overrides, mut excluded) =
             (Config::default(), Config::default(), HashSet::new());
         for path in self.user_files() {
@@ -29,7 +42,7 @@ impl Loader {
             config = config.layer(Config::from_iter(general).with_diagnostics(diagnostics));
             excluded.extend(project_excluded);
         }
-        for path in if project { self.project_candidates() } else { Vec::new() } {
+        for path in project_files {
             let FileContents { servers, diagnostics, .. } = self.found(&path);
             let is_excluded =
                 |spec: &ServerSpec| path.ends_with(".mcp.json") && excluded.contains(spec.id());
@@ -58,8 +71,8 @@ impl Loader {
         self.user_paths().filter(is_new).collect()
     }
 
-    /// The current directory's files that [`discover`](Self::discover) would take servers from, or
-    /// report errors in, in rising order of precedence. The paths are relative.
+    /// The current directory's files that [`Self::discover_with_project`] would take servers from,
+    /// or report errors in, in rising order of precedence. The paths are relative.
     pub fn project_files(&self) -> Vec<PathBuf> {
         let matters = |contents: FileContents| {
             !contents.servers.is_empty() || contents.diagnostics.iter().any(Diagnostic::is_error)

@@ -1,7 +1,7 @@
 //! A server's entry as written: one model for every dialect, with templates where values will be.
 
 use crate::Passthrough;
-use crate::diagnostic::{Diagnostic, Span};
+use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::dialect::keys::OAuthPart;
 use crate::document::Node;
 use crate::filter::ToolFilter;
@@ -10,6 +10,7 @@ use crate::template::Text;
 use http::HeaderName;
 use mcp_host_core::{ProtocolVersion, headers};
 use mcp_interp::{Key, Source};
+use smol_str::SmolStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -17,7 +18,7 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Entry {
-    pub(crate) id: Arc<str>,
+    pub(crate) id: SmolStr,
     pub(crate) at: Span,
     pub(crate) origin: Arc<Origin>,
     /// What the entry was read from, so that code can add to it and have it read again.
@@ -31,7 +32,7 @@ pub(crate) struct Entry {
     pub(crate) protocol: Option<ProtocolVersion>,
     /// `None` lets every tool through.
     pub(crate) filter: Option<Arc<ToolFilter>>,
-    pub(crate) diagnostics: Vec<Diagnostic>,
+    pub(crate) diagnostics: Diagnostics,
     /// Features that the entry needs, and we lack.
     pub(crate) lacks: Vec<Diagnostic>,
 }
@@ -47,7 +48,7 @@ pub(crate) enum Kind {
     Sse,
     /// A type that only a custom connector can serve, and the problem if there is none.
     Other {
-        name: Arc<str>,
+        name: SmolStr,
         otherwise: Diagnostic,
     },
 }
@@ -59,10 +60,10 @@ pub(crate) struct Local {
     /// The command in words, for when no file has its whole name.
     pub(crate) words: Vec<Text>,
     pub(crate) args: Vec<Text>,
-    pub(crate) env: Vec<(Arc<str>, Text)>,
+    pub(crate) env: Vec<(SmolStr, Text)>,
     pub(crate) env_files: Vec<Text>,
     pub(crate) inherit: Inherit,
-    pub(crate) cwd: Option<Text>,
+    pub(crate) cwd: Option<Box<Text>>,
 }
 
 #[derive(Default)]
@@ -81,14 +82,14 @@ pub(crate) struct Remote {
     pub(crate) passthrough: Passthrough,
     /// Every header of a caller that the entry names.
     pub(crate) caller_names: Vec<HeaderName>,
-    pub(crate) ca_file: Option<Text>,
+    pub(crate) ca_file: Option<Box<Text>>,
     pub(crate) oauth: OAuthBlock,
 }
 
 pub(crate) struct Header {
     pub(crate) name: HeaderName,
     /// The name in the letter case of the file.
-    pub(crate) written: Arc<str>,
+    pub(crate) written: SmolStr,
     pub(crate) value: Text,
 }
 
@@ -120,8 +121,8 @@ impl Entry {
         let Self { local, remote, .. } = self;
         let others = (local.command.iter().chain(&local.args))
             .chain(local.env.iter().map(|(_, value)| value))
-            .chain(local.env_files.iter().chain(&local.cwd))
-            .chain(remote.url.iter().chain(&remote.ca_file))
+            .chain(local.env_files.iter().chain(local.cwd.as_deref()))
+            .chain(remote.url.iter().chain(remote.ca_file.as_deref()))
             .chain(remote.oauth.fields.iter().map(|(_, value)| value));
         others
             .map(|text| (text, false))

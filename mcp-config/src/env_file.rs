@@ -23,7 +23,7 @@ impl EnvFile {
     ///
     /// The file can't be read, is larger than 1 MiB, or has lines that are not assignments.
     pub fn load(path: impl AsRef<Path>) -> Result<Self, ConfigError> {
-        Self::load_within(path.as_ref(), Limits::new())
+        Self::load_within(path.as_ref(), Limits::default())
     }
 
     pub(crate) fn load_within(path: &Path, limits: Limits) -> Result<Self, ConfigError> {
@@ -76,7 +76,7 @@ impl EnvFile {
 }
 
 impl Variables for EnvFile {
-    fn get(&self, name: &str) -> Option<String> {
+    fn value(&self, name: &str) -> Option<String> {
         self.values.get(name).map(|value| value.expose().to_owned())
     }
 

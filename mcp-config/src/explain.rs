@@ -41,7 +41,7 @@ impl Explanation {
         &self.resolution
     }
 
-    /// The values, in the order of [`Part`]'s variants, with inherited variables last.
+    /// The values, in an order for reading: the program or the address first.
     pub fn values(&self) -> &[Explained] {
         &self.values
     }

@@ -46,6 +46,7 @@ struct PerCaller {
 
 /// A configured header, for one caller.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Rendered {
     /// The value to send, marked sensitive.
     Value(HeaderValue),
@@ -82,13 +83,8 @@ impl ConfiguredHeader {
         &self.name
     }
 
-    /// The value, marked sensitive, if it reads nothing from a caller.
-    pub fn fixed(&self) -> Option<&HeaderValue> {
-        if let Value::Fixed(value) = &self.value { Some(value) } else { None }
-    }
-
     /// The caller's headers that the value reads.
-    pub fn caller_names(&self) -> impl Iterator<Item = &HeaderName> {
+    pub fn caller_header_names(&self) -> impl Iterator<Item = &HeaderName> {
         let slots = if let Value::PerCaller(value) = &self.value { &value.slots[..] } else { &[] };
         slots.iter().flatten()
     }

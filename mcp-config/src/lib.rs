@@ -17,6 +17,7 @@ mod input;
 mod limits;
 mod loader;
 mod origin;
+mod paths;
 mod policy;
 mod read;
 mod resolution;
@@ -47,7 +48,7 @@ pub use mcp_host_core::{
 };
 pub use policy::Policy;
 pub use resolution::{Resolution, State};
-pub use resolved::{OAuth, ResolvedServer};
+pub use resolved::{OAuthMode, ResolvedServer};
 pub use schema::json_schema;
 pub use scope::Scope;
 pub use spec::ServerSpec;

@@ -1,7 +1,7 @@
-use crate::agent::tidy;
 use crate::diagnostic::{ConfigError, Diagnostic};
 use crate::document::{Document, too_many_servers};
 use crate::origin::Folders;
+use crate::paths::tidy;
 use crate::read::{FileContents, read_file};
 use crate::{Config, Dialect, EnvFile, Limits, ProcessEnvironment, Variables, dialect};
 use std::fmt;
@@ -14,7 +14,7 @@ use std::sync::Arc;
 /// use mcp_config::Loader;
 ///
 /// let named = Loader::new().dialect("cline".parse()?).load("servers.json")?;
-/// let found = Loader::new().discover(false)?;
+/// let found = Loader::new().discover()?;
 /// let config = found.layer(named);
 /// # Ok::<(), Box<dyn std::error::Error>>(())
 /// ```
@@ -32,7 +32,7 @@ impl Loader {
     pub fn new() -> Self {
         Self {
             dialect: None,
-            limits: Limits::new(),
+            limits: Limits::default(),
             environment: Arc::new(ProcessEnvironment),
             current_dir: None,
         }
@@ -45,7 +45,7 @@ impl Loader {
 
     /// Sets the limits. They also hold when the entries are resolved.
     pub fn limits(self, limits: Limits) -> Self {
-        Self { limits, ..self }
+        Self { limits: limits.clamped(), ..self }
     }
 
     /// Where to look up the user's folders: `HOME` and `XDG_CONFIG_HOME`, or on Windows
@@ -122,7 +122,7 @@ impl Loader {
 
     pub(crate) fn within_limit(&self, config: Config) -> Result<Config, ConfigError> {
         if config.servers().len() > self.limits.servers {
-            Err(too_many_servers(self.limits).into())
+            Err(ConfigError::of(too_many_servers(self.limits)))
         } else {
             Ok(config)
         }

@@ -3,12 +3,13 @@ use std::path::Path;
 use std::sync::Arc;
 use url::Url;
 
-type Check<T> = Option<Arc<dyn Fn(&T) -> bool + Send + Sync>>;
+type Checks<T> = Vec<Arc<dyn Fn(&T) -> bool + Send + Sync>>;
 
 /// Narrows what a config may do, for applications that take configs from their users.
 ///
 /// Whoever can edit a config can otherwise run commands, read files and send any variable to any
-/// URL. An entry that breaks the policy is invalid, and the others go on.
+/// URL. An entry that breaks the policy is invalid, and the others go on. A check that is given
+/// twice must be passed twice.
 ///
 /// ```
 /// use mcp_config::{Policy, Scope, ServerSpec, State};
@@ -24,9 +25,9 @@ type Check<T> = Option<Arc<dyn Fn(&T) -> bool + Send + Sync>>;
 #[derive(Clone, Default)]
 #[must_use]
 pub struct Policy {
-    variables: Check<str>,
-    files: Check<Path>,
-    urls: Check<Url>,
+    variables: Checks<str>,
+    files: Checks<Path>,
+    urls: Checks<Url>,
     denies_stdio: bool,
 }
 
@@ -37,28 +38,41 @@ impl Policy {
     }
 
     /// Which variables placeholders and `inherit_env` may read.
-    pub fn variables(self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
-        Self { variables: Some(Arc::new(allows)), ..self }
+    pub fn variables(mut self, allows: impl Fn(&str) -> bool + Send + Sync + 'static) -> Self {
+        self.variables.push(Arc::new(allows));
+        self
     }
 
     /// Which files `${file:…}`, `envFile` and `ca_file` may name. `allows` gets an absolute path with
     /// links and `..` resolved.
-    pub fn files(self, allows: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
-        Self { files: Some(Arc::new(allows)), ..self }
+    pub fn files(mut self, allows: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
+        self.files.push(Arc::new(allows));
+        self
     }
 
-    /// Which URLs servers may have, once placeholders are filled in.
-    pub fn urls(self, allows: impl Fn(&Url) -> bool + Send + Sync + 'static) -> Self {
-        Self { urls: Some(Arc::new(allows)), ..self }
+    /// Which URLs an entry may name as its server or its OAuth issuer, with placeholders filled in.
+    pub fn urls(mut self, allows: impl Fn(&Url) -> bool + Send + Sync + 'static) -> Self {
+        self.urls.push(Arc::new(allows));
+        self
     }
 
-    /// Whether entries may start programs. One that may can also do all that the other checks forbid.
+    /// Whether entries may start programs, by `command` or by any means that a later release adds.
+    /// One that may can also do all that the other checks forbid.
     pub fn stdio(self, allowed: bool) -> Self {
         Self { denies_stdio: !allowed, ..self }
     }
 
+    /// Allows only what both allow.
+    pub(crate) fn and(mut self, Self { variables, files, urls, denies_stdio }: Self) -> Self {
+        self.variables.extend(variables);
+        self.files.extend(files);
+        self.urls.extend(urls);
+        self.denies_stdio |= denies_stdio;
+        self
+    }
+
     pub(crate) fn allows_variable(&self, name: &str) -> bool {
-        self.variables.as_ref().is_none_or(|allows| allows(name))
+        self.variables.iter().all(|allows| allows(name))
     }
 
     pub(crate) fn allows_file(&self, path: &Path) -> bool {
@@ -67,13 +81,13 @@ impl Policy {
             let existing = path
                 .ancestors()
                 .find_map(|it| Some((it.canonicalize().ok()?, path.strip_prefix(it).ok()?)));
-            existing.map(|(real, rest)| crate::agent::tidy(&real.join(rest)))
+            existing.map(|(real, rest)| crate::paths::tidy(&real.join(rest)))
         };
-        self.files.as_ref().is_none_or(|allows| real().is_some_and(|path| allows(&path)))
+        self.files.iter().all(|allows| real().is_some_and(|path| allows(&path)))
     }
 
     pub(crate) fn allows_url(&self, url: &str) -> bool {
-        self.urls.as_ref().is_none_or(|allows| Url::parse(url).is_ok_and(|url| allows(&url)))
+        self.urls.iter().all(|allows| Url::parse(url).is_ok_and(|url| allows(&url)))
     }
 
     pub(crate) fn allows_stdio(&self) -> bool {
@@ -85,9 +99,9 @@ impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { variables, files, urls, denies_stdio } = self;
         f.debug_struct("Policy")
-            .field("checks_variables", &variables.is_some())
-            .field("checks_files", &files.is_some())
-            .field("checks_urls", &urls.is_some())
+            .field("checks_variables", &!variables.is_empty())
+            .field("checks_files", &!files.is_empty())
+            .field("checks_urls", &!urls.is_empty())
             .field("denies_stdio", denies_stdio)
             .finish()
     }

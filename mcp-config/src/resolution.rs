@@ -1,3 +1,4 @@
+use crate::diagnostic::Diagnostics;
 use crate::{Diagnostic, ResolvedServer, ServerSpec};
 use std::fmt;
 
@@ -40,7 +41,7 @@ pub struct Resolution {
     pub(crate) server: Option<ResolvedServer>,
     pub(crate) missing: Vec<String>,
     pub(crate) reason: Option<String>,
-    pub(crate) diagnostics: Vec<Diagnostic>,
+    pub(crate) diagnostics: Diagnostics,
 }
 
 impl Resolution {
@@ -59,8 +60,8 @@ impl Resolution {
         self.server.as_ref()
     }
 
-    /// What has no value, once each: variables by name, and other sources as written, such as
-    /// `input:key` and `agent_id`.
+    /// What has no value, once each: variables by name, other sources as written, such as
+    /// `input:key` and `agent_id`, and the fields whose file is not there, such as `envFile`.
     pub fn missing(&self) -> &[String] {
         &self.missing
     }

@@ -2,6 +2,8 @@ use crate::entry::Times;
 use crate::filter::ToolFilter;
 use crate::{ConfiguredHeader, Passthrough};
 use mcp_host_core::{Endpoint, OAuthSettings, ProtocolVersion, Scrubber};
+use smallvec::SmallVec;
+use smol_str::SmolStr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -10,7 +12,8 @@ const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// What an entry says about OAuth.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum OAuth {
+#[non_exhaustive]
+pub enum OAuthMode {
     /// Nothing.
     #[default]
     Unset,
@@ -26,18 +29,41 @@ pub enum OAuth {
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedServer(pub(crate) Arc<Resolved>);
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug)]
 pub(crate) struct Resolved {
-    pub(crate) id: Arc<str>,
+    pub(crate) id: SmolStr,
     pub(crate) endpoint: Endpoint,
     pub(crate) falls_back: bool,
     pub(crate) times: Times,
     pub(crate) protocol: Option<ProtocolVersion>,
     pub(crate) filter: Option<Arc<ToolFilter>>,
-    pub(crate) oauth: OAuth,
+    /// Boxed, since it is large and most entries say nothing.
+    pub(crate) oauth: Option<Box<OAuthMode>>,
     pub(crate) passthrough: Passthrough,
-    pub(crate) headers: Vec<ConfiguredHeader>,
+    pub(crate) headers: SmallVec<[ConfiguredHeader; 1]>,
     pub(crate) scrubber: Scrubber,
+}
+
+impl PartialEq for Resolved {
+    /// The scrubber is left out: it holds the names of variables, which no server sees.
+    fn eq(&self, other: &Self) -> bool {
+        let Self {
+            id,
+            endpoint,
+            falls_back,
+            times,
+            protocol,
+            filter,
+            oauth,
+            passthrough,
+            headers,
+            scrubber: _,
+        } = self;
+        (id, endpoint, falls_back, times, protocol)
+            == (&other.id, &other.endpoint, &other.falls_back, &other.times, &other.protocol)
+            && (filter, oauth, passthrough, headers)
+                == (&other.filter, &other.oauth, &other.passthrough, &other.headers)
+    }
 }
 
 impl ResolvedServer {
@@ -81,20 +107,22 @@ impl ResolvedServer {
         self.0.protocol
     }
 
-    /// Whether the entry's filters let the tool of this name through.
-    pub fn allows_tool(&self, name: &str) -> bool {
+    /// Whether the entry's filters on names let this one through. A tool whose definition is at
+    /// hand is a matter for [`allows_tool`](Self::allows_tool).
+    pub fn allows_tool_name(&self, name: &str) -> bool {
         self.0.filter.as_ref().is_none_or(|filter| filter.allows(&self.0.id, name))
     }
 
-    /// Whether FastMCP's `include_tags` and `exclude_tags` let through the tool whose definition is
-    /// the JSON text `definition`. Without such a filter, the text is not looked at.
-    pub fn allows_tool_tags(&self, definition: &str) -> bool {
-        self.0.filter.as_ref().is_none_or(|filter| filter.allows_tags(definition))
+    /// Whether all of the entry's filters let the tool through. Its `definition` is JSON text, which
+    /// is read only for a filter on tags.
+    pub fn allows_tool(&self, name: &str, definition: &str) -> bool {
+        self.allows_tool_name(name)
+            && self.0.filter.as_ref().is_none_or(|filter| filter.allows_tags(definition))
     }
 
     /// What the entry says about OAuth.
-    pub fn oauth(&self) -> &OAuth {
-        &self.0.oauth
+    pub fn oauth(&self) -> &OAuthMode {
+        self.0.oauth.as_deref().unwrap_or(&OAuthMode::Unset)
     }
 
     /// Which of a caller's headers are added to requests.

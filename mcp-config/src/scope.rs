@@ -49,9 +49,9 @@ impl Scope {
         Self { agent: Some(agent), ..self }
     }
 
-    /// Narrows what entries may do.
+    /// Narrows what entries may do. A policy that was given earlier still holds.
     pub fn policy(self, policy: Policy) -> Self {
-        Self { policy, ..self }
+        Self { policy: self.policy.and(policy), ..self }
     }
 
     /// Lets entries have this `type`. They resolve to a custom transport, with whichever of `url`,

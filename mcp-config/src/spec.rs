@@ -21,7 +21,7 @@ use std::time::Duration;
 /// use mcp_config::{Scope, ServerSpec, State};
 ///
 /// let spec = ServerSpec::http("crm", "https://crm.example.com/mcp")
-///     .header("Authorization", "Bearer ${CRM_TOKEN}");
+///     .with_header("Authorization", "Bearer ${CRM_TOKEN}");
 /// let scope = Scope::new().variables([("CRM_TOKEN", "s3cret")]);
 /// assert_eq!(spec.resolve(&scope).state(), State::Ready);
 /// ```
@@ -32,13 +32,11 @@ pub struct ServerSpec {
     pub(crate) hidden: Vec<Arc<Entry>>,
 }
 
-impl From<Entry> for ServerSpec {
-    fn from(entry: Entry) -> Self {
+impl ServerSpec {
+    pub(crate) fn new(entry: Entry) -> Self {
         Self { entry: Arc::new(entry), hidden: Vec::new() }
     }
-}
 
-impl ServerSpec {
     /// A child process. Like every value given here, `command` may hold placeholders.
     pub fn stdio(id: impl AsRef<str>, command: impl AsRef<str>) -> Self {
         Self::from_json(id, &serde_json::json!({ "command": command.as_ref() }))
@@ -55,38 +53,38 @@ impl ServerSpec {
         let node = Node::from_json(entry, origin.limits.nesting, origin.limits);
         let mut entry = read_entry(&member(id.as_ref(), node.clone().unwrap_or_default()), &origin);
         if let Err(problem) = node {
-            entry.diagnostics = vec![entry.own(problem)];
+            entry.diagnostics = [entry.own(problem)].into_iter().collect();
         }
-        entry.into()
+        Self::new(entry)
     }
 
     /// Adds an argument.
     #[must_use]
-    pub fn arg(self, arg: impl AsRef<str>) -> Self {
-        self.args([arg])
+    pub fn with_arg(self, arg: impl AsRef<str>) -> Self {
+        self.with_args([arg])
     }
 
     /// Adds arguments.
     #[must_use]
-    pub fn args(self, args: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
+    pub fn with_args(self, args: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.with("args", Value::List(args.into_iter().map(text).collect()))
     }
 
     /// Sets a variable of the child's environment.
     #[must_use]
-    pub fn env(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+    pub fn with_env(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         self.with("env", Value::map(vec![member(name.as_ref(), text(value))]))
     }
 
     /// Sets the child's working directory.
     #[must_use]
-    pub fn cwd(self, path: impl AsRef<str>) -> Self {
+    pub fn with_cwd(self, path: impl AsRef<str>) -> Self {
         self.with("cwd", text(path).value)
     }
 
     /// Adds a header. As in a file, a name may stand only once.
     #[must_use]
-    pub fn header(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
+    pub fn with_header(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
         self.with("headers", Value::map(vec![member(name.as_ref(), text(value))]))
     }
 
@@ -99,10 +97,8 @@ impl ServerSpec {
         let added = Member::new(key, *at, Node { value, at: *at });
         let members = node.members().iter().cloned().chain([added]).collect();
         let node = Node { value: Value::Map(members), at: node.at };
-        let mut entry = read_entry(
-            &Member { unnamed: *unnamed, ..Member::new(Arc::clone(id), *at, node) },
-            origin,
-        );
+        let mut entry =
+            read_entry(&Member { unnamed: *unnamed, ..Member::new(id.clone(), *at, node) }, origin);
         entry.disabled |= disabled;
         Self { entry: Arc::new(entry), ..self }
     }
@@ -117,7 +113,7 @@ impl ServerSpec {
     }
 
     /// The file that it came from, as its path was given.
-    pub fn source(&self) -> Option<&Path> {
+    pub fn file(&self) -> Option<&Path> {
         self.entry.origin.source.path()
     }
 
@@ -142,7 +138,7 @@ impl ServerSpec {
     }
 
     /// Whether the server is reached by URL, and so takes headers.
-    pub fn is_http(&self) -> bool {
+    pub fn has_url(&self) -> bool {
         matches!(self.entry.kind, Kind::Http { .. } | Kind::Sse) || self.entry.remote.url.is_some()
     }
 
@@ -160,7 +156,8 @@ impl ServerSpec {
         self.entry.keys().filter(|_| !self.entry.disabled).map(|key| self.entry.origin.need(key))
     }
 
-    pub(crate) fn variables(&self) -> impl Iterator<Item = &str> {
+    /// The variables that the entry may read, as often as it names them.
+    pub fn variables(&self) -> impl Iterator<Item = &str> {
         self.needs()
             .filter_map(|need| if let Need::Variable(name) = need { Some(name) } else { None })
     }
@@ -201,7 +198,7 @@ impl fmt::Debug for ServerSpec {
         f.debug_struct("ServerSpec")
             .field("id", &self.id())
             .field("transport", &self.transport())
-            .field("source", &self.source())
+            .field("file", &self.file())
             .field("dialect", &self.dialect())
             .finish_non_exhaustive()
     }

@@ -4,6 +4,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::document::Node;
 use crate::origin::Origin;
 use mcp_interp::{ErrorKind, Key, Source, Syntax, Template};
+use smol_str::SmolStr;
 use std::ops::Range;
 
 const ESCAPE_HELP: &str = "write a placeholder as `${NAME}`, or `$${` for the text `${`";
@@ -12,10 +13,10 @@ const ESCAPE_HELP: &str = "write a placeholder as `${NAME}`, or `$${` for the te
 pub(crate) struct Text {
     pub(crate) template: Template,
     /// As the file spells it: `args[2]`.
-    pub(crate) field: Box<str>,
+    pub(crate) field: SmolStr,
     at: Span,
     /// Where the template's own offsets start in the file, unless escapes have shifted them.
-    start: Option<usize>,
+    start: Option<u32>,
 }
 
 /// The kind of field that a value stands in.
@@ -40,23 +41,23 @@ impl Text {
         field: &str,
         (syntax, usage): (Syntax, Usage),
         origin: &Origin,
-        problems: &mut Vec<Diagnostic>,
+        problems: &mut impl Extend<Diagnostic>,
     ) -> Option<Self> {
         let Some(written) = node.text() else {
             let problem = node.mismatch("a string").in_field(field);
-            problems.push(problem.with_help("write the value in quotes"));
+            problems.extend([problem.with_help("write the value in quotes")]);
             return None;
         };
         let syntax = syntax.max_depth(origin.limits.nesting);
         let mut text = Self::implied(Template::default(), field, node.at);
-        text.start = origin.source.start_of(written, node.at);
+        text.start = origin.source.start_of(written, node.at).and_then(|at| at.try_into().ok());
         let parsed = Template::parse_with(written, syntax).or_else(|error| {
             if error.kind() != ErrorKind::Malformed || usage != Usage::Shell {
                 return Err(error);
             }
             let warning =
                 Diagnostic::warning(format!("{error}, so it stays as text")).with_help(ESCAPE_HELP);
-            problems.push(text.about_part(warning, error.span(), "${".to_owned()));
+            problems.extend([text.about_part(warning, error.span(), "${".to_owned())]);
             Template::parse_with(written, syntax.lenient())
         });
         match parsed {
@@ -65,14 +66,14 @@ impl Text {
                     && template.keys().any(|key| key.source() == Source::Header) =>
             {
                 let problem = Diagnostic::error("`${header:…}` works only in a header's value");
-                problems.push(text.about(problem.with_help("move it to `headers`")));
+                problems.extend([text.about(problem.with_help("move it to `headers`"))]);
             }
             Ok(template) => return Some(Self { template, ..text }),
             Err(error) if error.kind() == ErrorKind::Malformed => {
                 let problem = Diagnostic::error(error.to_string()).with_help(ESCAPE_HELP);
-                problems.push(text.about_part(problem, error.span(), "${".to_owned()));
+                problems.extend([text.about_part(problem, error.span(), "${".to_owned())]);
             }
-            Err(error) => problems.push(text.about(Diagnostic::error(error.to_string()))),
+            Err(error) => problems.extend([text.about(Diagnostic::error(error.to_string()))]),
         }
         None
     }
@@ -94,7 +95,7 @@ impl Text {
     }
 
     fn about_part(&self, problem: Diagnostic, part: Range<usize>, shown: String) -> Diagnostic {
-        match self.start {
+        match self.start.map(|start| start as usize) {
             Some(start) => {
                 self.about(problem).showing((start + part.start..start + part.end).into(), shown)
             }

@@ -1,12 +1,13 @@
+use std::borrow::Borrow;
 use std::collections::{BTreeMap, HashMap};
-use std::hash::BuildHasher;
+use std::hash::{BuildHasher, Hash};
 use std::path::PathBuf;
 use std::sync::Arc;
 
 /// A source of named values: an environment, a vault's answers, a user's inputs.
 pub trait Variables: Send + Sync {
     /// The value of `name`. An empty value is not the same as none.
-    fn get(&self, name: &str) -> Option<String>;
+    fn value(&self, name: &str) -> Option<String>;
 
     /// Every name that has a value, for `inherit_env: true` and for suggestions. None by default.
     fn names(&self) -> Vec<String> {
@@ -27,7 +28,7 @@ pub trait Variables: Send + Sync {
 pub struct ProcessEnvironment;
 
 impl Variables for ProcessEnvironment {
-    fn get(&self, name: &str) -> Option<String> {
+    fn value(&self, name: &str) -> Option<String> {
         std::env::var(name).ok()
     }
 
@@ -47,8 +48,8 @@ impl<A, B> std::fmt::Debug for Chain<A, B> {
 }
 
 impl<A: Variables, B: Variables> Variables for Chain<A, B> {
-    fn get(&self, name: &str) -> Option<String> {
-        self.0.get(name).or_else(|| self.1.get(name))
+    fn value(&self, name: &str) -> Option<String> {
+        self.0.value(name).or_else(|| self.1.value(name))
     }
 
     fn names(&self) -> Vec<String> {
@@ -59,23 +60,28 @@ impl<A: Variables, B: Variables> Variables for Chain<A, B> {
     }
 }
 
-impl<S: BuildHasher + Send + Sync> Variables for HashMap<String, String, S> {
-    fn get(&self, name: &str) -> Option<String> {
-        Self::get(self, name).cloned()
+impl<K, V, S> Variables for HashMap<K, V, S>
+where
+    K: Borrow<str> + Eq + Hash + Send + Sync,
+    V: AsRef<str> + Send + Sync,
+    S: BuildHasher + Send + Sync,
+{
+    fn value(&self, name: &str) -> Option<String> {
+        self.get(name).map(|value| value.as_ref().to_owned())
     }
 
     fn names(&self) -> Vec<String> {
-        self.keys().cloned().collect()
+        self.keys().map(|name| name.borrow().to_owned()).collect()
     }
 }
 
-impl Variables for BTreeMap<String, String> {
-    fn get(&self, name: &str) -> Option<String> {
-        Self::get(self, name).cloned()
+impl<K: Borrow<str> + Ord + Send + Sync, V: AsRef<str> + Send + Sync> Variables for BTreeMap<K, V> {
+    fn value(&self, name: &str) -> Option<String> {
+        self.get(name).map(|value| value.as_ref().to_owned())
     }
 
     fn names(&self) -> Vec<String> {
-        self.keys().cloned().collect()
+        self.keys().map(|name| name.borrow().to_owned()).collect()
     }
 }
 
@@ -83,7 +89,7 @@ impl Variables for BTreeMap<String, String> {
 impl<K: AsRef<str> + Send + Sync, V: AsRef<str> + Send + Sync, const N: usize> Variables
     for [(K, V); N]
 {
-    fn get(&self, name: &str) -> Option<String> {
+    fn value(&self, name: &str) -> Option<String> {
         self.iter()
             .rfind(|(key, _)| key.as_ref() == name)
             .map(|(_, value)| value.as_ref().to_owned())
@@ -94,20 +100,26 @@ impl<K: AsRef<str> + Send + Sync, V: AsRef<str> + Send + Sync, const N: usize> V
     }
 }
 
-impl<V: Variables + ?Sized> Variables for Arc<V> {
-    fn get(&self, name: &str) -> Option<String> {
-        V::get(self, name)
-    }
+macro_rules! through {
+    ($($pointer:ty),*) => {$(
+        impl<V: Variables + ?Sized> Variables for $pointer {
+            fn value(&self, name: &str) -> Option<String> {
+                V::value(self, name)
+            }
 
-    fn names(&self) -> Vec<String> {
-        V::names(self)
-    }
+            fn names(&self) -> Vec<String> {
+                V::names(self)
+            }
+        }
+    )*};
 }
+
+through!(&V, Box<V>, Arc<V>);
 
 /// The variable that names the user's home.
 pub(crate) const HOME: &str = if cfg!(windows) { "USERPROFILE" } else { "HOME" };
 
 /// The folder in the variable `name`, unless that is unset or empty.
 pub(crate) fn folder(environment: &dyn Variables, name: &str) -> Option<PathBuf> {
-    environment.get(name).filter(|path| !path.is_empty()).map(PathBuf::from)
+    environment.value(name).filter(|path| !path.is_empty()).map(PathBuf::from)
 }

@@ -205,7 +205,7 @@ pub(crate) fn not_listed<'a, T: Listed>(
     known: impl Iterator<Item = &'a str>,
 ) -> Error {
     let mut message = unknown_name(T::NOUN, name, known, &target.scrubber(caller.values()));
-    if T::IS_TOOL && !target.server.allows_tool(name) {
+    if T::IS_TOOL && !target.server.allows_tool_name(name) {
         message.insert_str(0, "that name is filtered out by the server's entry, so there is ");
     }
     target.error(ErrorKind::NotFound, message)

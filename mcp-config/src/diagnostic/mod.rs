@@ -5,6 +5,8 @@ mod source;
 pub(crate) use source::{Mark, SourceText, Span};
 
 use mcp_host_core::escape_controls;
+use smol_str::SmolStr;
+use std::borrow::Cow;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -48,24 +50,27 @@ impl fmt::Display for Level {
 ///   = help: set it, or give it a default: `${CRM_TOKEN:-text}`
 /// ```
 #[derive(Clone)]
-pub struct Diagnostic(Box<Details>);
+pub struct Diagnostic(Arc<Details>);
+
+/// Those of one entry, which seldom has many.
+pub(crate) type Diagnostics = smallvec::SmallVec<[Diagnostic; 2]>;
 
 #[derive(Clone)]
 struct Details {
     level: Level,
     message: String,
-    help: Option<String>,
-    server: Option<Arc<str>>,
-    field: Option<Box<str>>,
+    help: Option<Cow<'static, str>>,
+    server: Option<SmolStr>,
+    field: Option<SmolStr>,
     source: Option<Arc<SourceText>>,
     at: Option<Span>,
     /// What to show at `at`, in place of a mask.
-    shown: Option<String>,
+    shown: Option<SmolStr>,
 }
 
 impl Diagnostic {
     pub(crate) fn new(level: Level, message: impl Into<String>) -> Self {
-        Self(Box::new(Details {
+        Self(Arc::new(Details {
             level,
             message: printable(message.into()),
             help: None,
@@ -77,6 +82,10 @@ impl Diagnostic {
         }))
     }
 
+    fn edit(&mut self) -> &mut Details {
+        Arc::make_mut(&mut self.0)
+    }
+
     pub(crate) fn error(message: impl Into<String>) -> Self {
         Self::new(Level::Error, message)
     }
@@ -85,41 +94,49 @@ impl Diagnostic {
         Self::new(Level::Warning, message)
     }
 
-    pub(crate) fn with_help(mut self, help: impl Into<String>) -> Self {
-        self.0.help = Some(printable(help.into()));
+    pub(crate) fn with_help(mut self, help: impl Into<Cow<'static, str>>) -> Self {
+        self.edit().help = Some(match help.into() {
+            Cow::Owned(help) => printable(help).into(),
+            fixed => fixed,
+        });
         self
     }
 
     pub(crate) fn at(mut self, at: Span) -> Self {
-        self.0.at = Some(at);
+        self.edit().at = Some(at);
         self
     }
 
     /// Points at a part of a value that is safe to show as `shown`, such as a placeholder.
     pub(crate) fn showing(mut self, at: Span, shown: String) -> Self {
-        self.0.shown = Some(shown);
+        self.edit().shown = Some(shown.into());
         self.at(at)
     }
 
     /// Puts the field's name before the message.
     pub(crate) fn in_field(mut self, field: &str) -> Self {
-        self.0.message = printable(format!("{field}: {}", self.0.message));
-        self.0.field = Some(field.into());
+        self.edit().field = Some(field.into());
+        self.about(field)
+    }
+
+    /// Says before the message what it is about, and keeps the field.
+    pub(crate) fn about(mut self, subject: &str) -> Self {
+        self.edit().message = printable(format!("{subject}: {}", self.0.message));
         self
     }
 
-    pub(crate) fn in_server(mut self, server: &Arc<str>) -> Self {
-        self.0.server = Some(Arc::clone(server));
+    pub(crate) fn in_server(mut self, server: &SmolStr) -> Self {
+        self.edit().server = Some(server.clone());
         self
     }
 
     pub(crate) fn in_source(mut self, source: &Arc<SourceText>) -> Self {
-        self.0.source = Some(Arc::clone(source));
+        self.edit().source = Some(Arc::clone(source));
         self
     }
 
     pub(crate) fn into_warning(mut self) -> Self {
-        self.0.level = Level::Warning;
+        self.edit().level = Level::Warning;
         self
     }
 
@@ -154,7 +171,7 @@ impl Diagnostic {
     }
 
     /// The server whose entry it is in.
-    pub fn server(&self) -> Option<&str> {
+    pub fn server_id(&self) -> Option<&str> {
         self.0.server.as_deref()
     }
 
@@ -196,7 +213,7 @@ impl Diagnostic {
 impl fmt::Display for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}: ", self.level())?;
-        if let Some(server) = self.server() {
+        if let Some(server) = self.server_id() {
             write!(f, "server `{}`: ", printable(server.to_owned()))?;
         }
         f.write_str(self.message())?;
@@ -220,7 +237,7 @@ impl fmt::Debug for Diagnostic {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Diagnostic")
             .field("level", &self.level())
-            .field("server", &self.server())
+            .field("server", &self.server_id())
             .field("message", &self.message())
             .field("place", &self.place())
             .finish_non_exhaustive()
@@ -248,21 +265,19 @@ impl ConfigError {
         Self { diagnostics }
     }
 
+    pub(crate) fn of(problem: Diagnostic) -> Self {
+        Self::new(vec![problem])
+    }
+
     pub(crate) fn unreadable(path: Option<&Path>, cause: &std::io::Error) -> Self {
         let what = if path.is_some() { "file" } else { "text" };
         let source = Arc::new(SourceText::without_text(path));
-        Diagnostic::error(format!("the {what} can't be read: {cause}")).in_source(&source).into()
+        Self::of(Diagnostic::error(format!("the {what} can't be read: {cause}")).in_source(&source))
     }
 
     /// Every problem that was found.
     pub fn diagnostics(&self) -> &[Diagnostic] {
         &self.diagnostics
-    }
-}
-
-impl From<Diagnostic> for ConfigError {
-    fn from(diagnostic: Diagnostic) -> Self {
-        Self::new(vec![diagnostic])
     }
 }
 

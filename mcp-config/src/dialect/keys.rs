@@ -171,7 +171,7 @@ pub(crate) const OWN_OAUTH: DescribedKeys = &[
     ("client_secret", OAuthField(ClientSecret), "That client's secret."),
     ("scopes", OAuthField(Scopes), "The scopes to ask for."),
     ("callback_port", OAuthField(CallbackPort), "The loopback port that receives the redirect."),
-    ("redirect_uri", OAuthField(RedirectUri), "The whole loopback address of the redirect, as it was registered."),
+    ("redirect_uri", OAuthField(RedirectUri), "The whole address of the redirect, as it was registered."),
     ("issuer", OAuthField(Issuer), "The only authorization server that may see the client's credentials."),
     ("client_metadata_url", OAuthField(ClientMetadataUrl), "The URL of a client ID metadata document."),
     ("grant", OAuthField(Grant), "How tokens are obtained."),

@@ -152,7 +152,8 @@ impl<'a> Reader<'a> {
             if token == *close {
                 break;
             }
-            self.log.check_count(key, count, self.at())?;
+            let at = self.at();
+            self.log.element(key, count, at)?;
             element(self, token)?;
             match self.inside(open)? {
                 Token::Comma => {}

@@ -5,7 +5,7 @@ mod node;
 mod toml;
 mod yaml;
 
-pub(crate) use node::{Member, Node, Value};
+pub(crate) use node::{Member, Node, Value, last_of_each_key};
 
 use crate::diagnostic::{ConfigError, Diagnostic, Mark, SourceText, Span};
 use crate::{Limits, dialect, text};
@@ -72,7 +72,7 @@ impl Document {
     fn read(path: Option<&Path>, text: String, limits: Limits) -> Result<Self, ConfigError> {
         let text = text::normalize(text);
         let format = Format::of(path, &text);
-        let mut log = Log { limits, marks: Vec::new() };
+        let mut log = Log::new(limits);
         let root = match format {
             Format::Json => json::read(&text, &mut log),
             Format::Yaml => yaml::read(&text, &mut log),
@@ -81,7 +81,7 @@ impl Document {
         let root = root.map_err(|problem| with_paste_help(problem, &text));
         let source = Arc::new(SourceText::new(path, text, log.marks));
         let root = root.and_then(|root| root.unpacked(limits));
-        let root = root.map_err(|problem| problem.in_source(&source))?;
+        let root = root.map_err(|problem| ConfigError::of(problem.in_source(&source)))?;
         Ok(Self { root, format, source })
     }
 }
@@ -108,9 +108,14 @@ fn with_paste_help(problem: Diagnostic, text: &str) -> Diagnostic {
 struct Log {
     limits: Limits,
     marks: Vec<Mark>,
+    elements: usize,
 }
 
 impl Log {
+    fn new(limits: Limits) -> Self {
+        Self { limits, marks: Vec::new(), elements: 0 }
+    }
+
     fn key(&mut self, at: Span) {
         self.marks.push(Mark { at, is_key: true });
     }
@@ -125,10 +130,27 @@ impl Log {
         if depth < self.limits.nesting { Ok(()) } else { Err(too_deep(self.limits).at(at)) }
     }
 
+    /// Counts the `count`th element of the map or list under `key`.
+    fn element(&mut self, key: Option<&str>, count: usize, at: Span) -> Result<(), Diagnostic> {
+        self.elements += 1;
+        self.check_values(self.elements, at)?;
+        self.check_count(key, count, at)
+    }
+
+    fn check_values(&self, values: usize, at: Span) -> Result<(), Diagnostic> {
+        let limit = self.limits.values;
+        if values <= limit {
+            return Ok(());
+        }
+        Err(Diagnostic::error(format!("there are more values than the limit of {limit}"))
+            .with_help("split the config, or raise `Limits::values`")
+            .at(at))
+    }
+
     /// Stops at a table that has outgrown the limit on servers, without reading the rest of it.
     /// The exact count is taken later, once it is known which tables hold servers.
     fn check_count(&self, key: Option<&str>, count: usize, at: Span) -> Result<(), Diagnostic> {
-        let too_many = count > self.limits.servers.max(Limits::new().servers);
+        let too_many = count > self.limits.servers.max(Limits::default().servers);
         if too_many && key.is_none_or(dialect::is_root_key) {
             return Err(too_many_servers(self.limits).at(at));
         }

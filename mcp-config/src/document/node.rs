@@ -1,8 +1,9 @@
 use super::{Log, json, too_deep};
 use crate::Limits;
 use crate::diagnostic::{Diagnostic, Span};
-use std::collections::HashMap;
+use smol_str::SmolStr;
 use std::collections::hash_map::Entry;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 /// A value and its place. Clones share their contents, which is how YAML aliases stay cheap.
@@ -16,16 +17,16 @@ pub(crate) struct Node {
 pub(crate) enum Value {
     #[default]
     Null,
-    Text(Arc<str>),
+    Text(SmolStr),
     /// A number or a boolean, spelled as it was typed.
-    Bare(Arc<str>),
+    Bare(SmolStr),
     List(Arc<[Node]>),
     Map(Arc<[Member]>),
 }
 
 #[derive(Clone)]
 pub(crate) struct Member {
-    pub(crate) key: Arc<str>,
+    pub(crate) key: SmolStr,
     pub(crate) at: Span,
     pub(crate) node: Node,
     /// Whether it took the place of an earlier member with the same key.
@@ -35,7 +36,7 @@ pub(crate) struct Member {
 }
 
 impl Member {
-    pub(crate) fn new(key: impl Into<Arc<str>>, at: Span, node: Node) -> Self {
+    pub(crate) fn new(key: impl Into<SmolStr>, at: Span, node: Node) -> Self {
         Self { key: key.into(), at, node, repeated: false, unnamed: false }
     }
 
@@ -64,26 +65,36 @@ impl Member {
 impl Value {
     /// A map in which the last of each key stands, in the place of the first.
     pub(crate) fn map(members: Vec<Member>) -> Self {
-        let is_first =
-            |(at, member): (usize, &Member)| members[..at].iter().all(|it| it.key != member.key);
-        if members.len() <= 8 && members.iter().enumerate().all(is_first) {
-            return Self::Map(members.into());
-        }
-        let mut places = HashMap::with_capacity(members.len());
-        let mut unique: Vec<Member> = Vec::with_capacity(members.len());
-        for member in members {
-            match places.entry(Arc::clone(&member.key)) {
-                Entry::Occupied(place) => {
-                    unique[*place.get()] = Member { repeated: true, ..member }
-                }
-                Entry::Vacant(place) => {
-                    place.insert(unique.len());
-                    unique.push(member);
-                }
+        Self::Map(last_of_each_key(members).into())
+    }
+}
+
+/// The last member of each key, in the place of the first.
+pub(crate) fn last_of_each_key(members: Vec<Member>) -> Vec<Member> {
+    if has_distinct_keys(&members) {
+        return members;
+    }
+    let mut places = HashMap::with_capacity(members.len());
+    let mut unique: Vec<Member> = Vec::with_capacity(members.len());
+    for member in members {
+        match places.entry(member.key.clone()) {
+            Entry::Occupied(place) => unique[*place.get()] = Member { repeated: true, ..member },
+            Entry::Vacant(place) => {
+                place.insert(unique.len());
+                unique.push(member);
             }
         }
-        Self::Map(unique.into())
     }
+    unique
+}
+
+fn has_distinct_keys(members: &[Member]) -> bool {
+    if members.len() <= 8 {
+        return (1..members.len())
+            .all(|at| members[..at].iter().all(|it| it.key != members[at].key));
+    }
+    let mut seen = HashSet::with_capacity(members.len());
+    members.iter().all(|member| seen.insert(&member.key))
 }
 
 impl From<Value> for Node {
@@ -192,7 +203,7 @@ impl Node {
     pub(crate) fn unpacked(&self, limits: Limits) -> Result<Self, Diagnostic> {
         match &self.value {
             Value::Text(text) if text.trim_start().starts_with(['{', '[']) => {
-                json::read_embedded(text, self.at, &mut Log { limits, marks: Vec::new() })
+                json::read_embedded(text, self.at, &mut Log::new(limits))
             }
             _ => Ok(self.clone()),
         }

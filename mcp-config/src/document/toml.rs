@@ -3,8 +3,8 @@
 
 use super::{Log, Member, Node, Value};
 use crate::diagnostic::{Diagnostic, Span};
+use smol_str::SmolStr;
 use std::collections::HashMap;
-use std::sync::Arc;
 use toml_parser::decoder::ScalarKind;
 use toml_parser::lexer::{Token, TokenKind};
 use toml_parser::parser::{Event, EventKind, ValidateWhitespace, parse_document};
@@ -39,6 +39,7 @@ struct Guard<'t> {
     open: Vec<(&'t str, usize)>,
     word: &'t str,
     dots: usize,
+    commas: usize,
 }
 
 impl<'t> Guard<'t> {
@@ -60,6 +61,8 @@ impl<'t> Guard<'t> {
             }
             TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => _ = self.open.pop(),
             TokenKind::Comma => {
+                self.commas += 1;
+                log.check_values(self.commas, at)?;
                 if let Some((key, commas)) = self.open.last_mut() {
                     *commas += 1;
                     log.check_count(Some(key), *commas, at)?;
@@ -74,7 +77,7 @@ impl<'t> Guard<'t> {
 
 /// A value under construction. Tables stay open to the end, since any header may add to them.
 struct Slot {
-    key: Arc<str>,
+    key: SmolStr,
     key_at: Span,
     content: Content,
     children: Vec<usize>,
@@ -88,7 +91,7 @@ enum Content {
 }
 
 impl Slot {
-    fn new(key: Arc<str>, key_at: Span, content: Content, depth: usize) -> Self {
+    fn new(key: SmolStr, key_at: Span, content: Content, depth: usize) -> Self {
         Self { key, key_at, content, children: Vec::new(), depth }
     }
 }
@@ -97,12 +100,12 @@ struct Reader<'a> {
     source: Source<'a>,
     log: &'a mut Log,
     slots: Vec<Slot>,
-    by_key: HashMap<(usize, Arc<str>), usize>,
+    by_key: HashMap<(usize, SmolStr), usize>,
     /// The table of the latest header.
     table: usize,
 }
 
-type Key = (Arc<str>, Span);
+type Key = (SmolStr, Span);
 
 impl Reader<'_> {
     /// Reads one header, or one `key = value`.
@@ -221,7 +224,7 @@ impl Reader<'_> {
     }
 
     fn child(&self, table: usize, (key, _): &Key) -> Option<usize> {
-        self.by_key.get(&(table, Arc::clone(key))).copied()
+        self.by_key.get(&(table, key.clone())).copied()
     }
 
     fn add(
@@ -233,12 +236,8 @@ impl Reader<'_> {
         let id = self.slots.len();
         let owner = &mut self.slots[parent];
         owner.children.push(id);
-        self.log.check_count(
-            Some(&*owner.key).filter(|_| parent != ROOT),
-            owner.children.len(),
-            at,
-        )?;
-        let slot = Slot::new(Arc::clone(&key), at, content, owner.depth + 1);
+        self.log.element(Some(&*owner.key).filter(|_| parent != ROOT), owner.children.len(), at)?;
+        let slot = Slot::new(key.clone(), at, content, owner.depth + 1);
         if !matches!(slot.content, Content::Scalar(_)) {
             self.log.check_depth(slot.depth, at)?;
         }
@@ -254,7 +253,7 @@ impl Reader<'_> {
         let children = slot.children.iter().copied();
         let member = |id: usize| {
             let Slot { key, key_at, .. } = &self.slots[id];
-            Member::new(Arc::clone(key), *key_at, self.node(id))
+            Member::new(key.clone(), *key_at, self.node(id))
         };
         let value = match &slot.content {
             Content::Scalar(node) => return node.clone(),

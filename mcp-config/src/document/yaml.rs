@@ -145,7 +145,7 @@ impl<'a> Reader<'a> {
         self.open(at, depth)?;
         let mut items = Vec::new();
         while let Some((event, item_at)) = self.element()? {
-            self.log.check_count(key, items.len() + 1, item_at)?;
+            self.log.element(key, items.len() + 1, item_at)?;
             items.push(self.value(event, item_at, Some(""), depth + 1)?);
         }
         Ok(Node { value: Value::List(items.into()), at })
@@ -155,7 +155,7 @@ impl<'a> Reader<'a> {
         self.open(at, depth)?;
         let (mut members, mut merged) = (Vec::new(), Vec::new());
         while let Some((event, name_at)) = self.element()? {
-            self.log.check_count(key, members.len() + 1, name_at)?;
+            self.log.element(key, members.len() + 1, name_at)?;
             let Event::Scalar { value: name, style, .. } = event else {
                 let problem = invalid("a key must be a string", name_at);
                 return Err(

@@ -15,7 +15,7 @@ use std::sync::Arc;
 /// Reads the entry in `member`, whose key is the server's name. Every fault ends up in the entry.
 pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
     let entry = Entry {
-        id: Arc::clone(&member.key),
+        id: member.key.clone(),
         at: member.at,
         origin: Arc::clone(origin),
         node: member.node.clone(),
@@ -140,8 +140,8 @@ impl Reader<'_> {
         self.text_in((self.origin.dialect.0.syntax, Usage::Plain), node, field)
     }
 
-    pub(super) fn unless_empty(&mut self, node: &Node, field: &str) -> Option<Text> {
-        if node.is_empty() { None } else { self.text(node, field) }
+    pub(super) fn unless_empty(&mut self, node: &Node, field: &str) -> Option<Box<Text>> {
+        if node.is_empty() { None } else { self.text(node, field).map(Box::new) }
     }
 
     /// The value of the variable that `node` names, behind `prefix`.

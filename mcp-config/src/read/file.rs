@@ -3,11 +3,12 @@
 use super::read_entry;
 use crate::diagnostic::{ConfigError, Diagnostic};
 use crate::dialect::{self, Dialect, Setting, holds_servers, is_entry};
-use crate::document::{Document, Member, Node, Value, too_many_servers};
+use crate::document::{Document, Member, Node, Value, last_of_each_key, too_many_servers};
 use crate::filter::Pattern;
 use crate::origin::{Folders, Origin};
 use crate::suggest::nearest;
 use crate::{Input, Limits, ServerSpec};
+use smol_str::SmolStr;
 use std::collections::HashSet;
 use std::path::Path;
 use std::sync::Arc;
@@ -18,7 +19,7 @@ pub(crate) struct FileContents {
     pub(crate) servers: Vec<ServerSpec>,
     pub(crate) diagnostics: Vec<Diagnostic>,
     /// Servers that a user's file has for the current project. They win over the project's own.
-    pub(crate) project_overrides: HashSet<Arc<str>>,
+    pub(crate) project_overrides: HashSet<SmolStr>,
     /// Servers of the current project that a user's file switches off.
     pub(crate) project_excluded: HashSet<String>,
 }
@@ -39,8 +40,8 @@ pub(crate) fn read_file(
     let mut reader = Reader { origin, entries: Vec::new(), contents: FileContents::default() };
     reader.document(&document.root);
     let Reader { origin, entries, mut contents } = reader;
-    let entries = Node::from(Value::map(entries));
-    if let Some(excess) = entries.members().get(limits.servers) {
+    let entries = last_of_each_key(entries);
+    if let Some(excess) = entries.get(limits.servers) {
         contents.diagnostics.push(too_many_servers(limits).at(excess.at));
     }
     contents.diagnostics =
@@ -50,7 +51,7 @@ pub(crate) fn read_file(
     }
     let origin = Arc::new(origin);
     contents.servers =
-        entries.members().iter().map(|member| read_entry(member, &origin).into()).collect();
+        entries.into_iter().map(|member| ServerSpec::new(read_entry(&member, &origin))).collect();
     Ok(contents)
 }
 
@@ -121,6 +122,7 @@ impl Reader {
         let is_wrapped = |it: &Member| {
             path == "mcp" && matches!(&*it.key, "servers" | "inputs") && !is_entry(&it.node)
         };
+        self.entries.reserve(table.members().len());
         self.entries.extend(
             table.members().iter().filter(|it| !is_wrapped(it) && !is_comment(it)).cloned(),
         );
@@ -241,7 +243,7 @@ impl Reader {
         self.settings(&project.node);
         let own = std::mem::take(&mut self.entries);
         let names = &mut self.contents.project_overrides;
-        names.extend(own.iter().map(|member| Arc::clone(&member.key)));
+        names.extend(own.iter().map(|member| member.key.clone()));
         self.entries =
             earlier.into_iter().filter(|member| !names.contains(&member.key)).chain(own).collect();
     }

@@ -9,7 +9,6 @@ use crate::entry::Inherit;
 use crate::template::{Text, Usage};
 use mcp_interp::{Syntax, Template};
 use std::collections::HashSet;
-use std::sync::Arc;
 
 impl Reader<'_> {
     fn shell_text(&mut self, special: Option<Syntax>, node: &Node, field: &str) -> Option<Text> {
@@ -113,7 +112,7 @@ impl Reader<'_> {
     pub(super) fn keep_last_variables(&mut self) {
         let (env, mut seen) = (&mut self.entry.local.env, HashSet::new());
         env.reverse();
-        env.retain(|(name, _)| seen.insert(Arc::clone(name)));
+        env.retain(|(name, _)| seen.insert(name.clone()));
         env.reverse();
     }
 

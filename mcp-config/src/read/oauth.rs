@@ -60,7 +60,7 @@ impl Reader<'_> {
         };
         for (node, field) in values {
             let value = self.unless_empty(&node, &field);
-            self.entry.remote.oauth.fields.extend(value.map(|value| (which, value)));
+            self.entry.remote.oauth.fields.extend(value.map(|value| (which, *value)));
         }
     }
 }

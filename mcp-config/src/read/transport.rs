@@ -119,7 +119,7 @@ impl Reader<'_> {
             .chain(args.first())
             .chain(first_env)
             .chain(env_files.first())
-            .chain(&cwd);
+            .chain(cwd.as_deref());
         for text in fields.take(if is_stated { usize::MAX } else { 1 }) {
             self.misplaced(text, "a server with a `url`", is_stated);
         }

@@ -30,6 +30,8 @@ pub(crate) struct Expander<'a> {
     pub(crate) problems: Vec<Diagnostic>,
     pub(crate) missing: Vec<String>,
     reported: HashSet<String>,
+    /// The bytes of all values that were looked up.
+    substituted: usize,
     pub(super) scrubber: Scrubber,
     /// Variables that the entry itself defines.
     pub(super) locals: HashMap<&'a str, String>,
@@ -47,6 +49,7 @@ impl<'a> Expander<'a> {
             problems: Vec::new(),
             missing: Vec::new(),
             reported: HashSet::new(),
+            substituted: 0,
             scrubber: Scrubber::new(),
             locals: HashMap::new(),
             explained: Vec::new(),
@@ -96,7 +99,7 @@ impl<'a> Expander<'a> {
     /// A key that can't be read, as opposed to one that is unset, sets `refused` and gives a filler.
     fn lookup(&mut self, text: &Text, key: Key<'_>, refused: &mut bool) -> Option<String> {
         let need = self.origin.need(key);
-        let value = self.read(need).unwrap_or_else(|problem| {
+        let value = self.read(need).and_then(|value| self.count(value)).unwrap_or_else(|problem| {
             if self.reported.insert(key.to_string()) {
                 self.problems.push(text.about(problem));
             }
@@ -117,9 +120,20 @@ impl<'a> Expander<'a> {
         value
     }
 
+    /// A short entry could otherwise name one large value many times.
+    fn count(&mut self, value: Option<String>) -> Result<Option<String>, Diagnostic> {
+        let limit = self.origin.limits.config_bytes;
+        self.substituted += value.as_ref().map_or(0, String::len);
+        if self.substituted <= limit {
+            return Ok(value);
+        }
+        let limit = crate::limits::size(limit);
+        Err(Diagnostic::error(format!("the placeholders expand to more than the limit of {limit}")))
+    }
+
     fn read(&self, need: Need<'_>) -> Result<Option<String>, Diagnostic> {
         let scope = self.scope;
-        let variable = |name| scope.placeholder_variables().get(name);
+        let variable = |name| scope.placeholder_variables().value(name);
         Ok(match need {
             Need::Variable(name) if self.locals.contains_key(name) => {
                 self.locals.get(name).cloned()
@@ -131,7 +145,7 @@ impl<'a> Expander<'a> {
                 .or_else(|| self.builtin(builtin)),
             Need::Builtin(builtin) => self.builtin(builtin),
             Need::Input(id) => {
-                scope.inputs.as_ref().and_then(|inputs| inputs.get(id)).or_else(|| {
+                scope.inputs.as_ref().and_then(|inputs| inputs.value(id)).or_else(|| {
                     Some(self.origin.inputs.get(id)?.default_value()?.expose().to_owned())
                 })
             }
@@ -162,6 +176,15 @@ impl<'a> Expander<'a> {
 
     /// The text of a file that the entry names, or `None` if there is no such file.
     pub(super) fn read_file(&self, path: &Path) -> Result<Option<String>, Diagnostic> {
+        self.open(path, |path| text::read(path, self.origin.limits.value_file_bytes))
+    }
+
+    /// What `read` makes of a file that the entry names, or `None` if there is no such file.
+    pub(super) fn open<T>(
+        &self,
+        path: &Path,
+        read: impl FnOnce(&Path) -> std::io::Result<T>,
+    ) -> Result<Option<T>, Diagnostic> {
         if !self.scope.policy.allows_file(path) {
             return Err(forbidden("reading this file"));
         }
@@ -169,8 +192,8 @@ impl<'a> Expander<'a> {
         if path.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(Diagnostic::error("the file can't be read: it is not a regular file"));
         }
-        match text::read(path, self.origin.limits.value_file_bytes) {
-            Ok(text) => Ok(Some(text)),
+        match read(path) {
+            Ok(contents) => Ok(Some(contents)),
             Err(cause)
                 if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {

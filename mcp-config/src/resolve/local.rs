@@ -76,7 +76,7 @@ impl Expander<'_> {
         let Some(path) = self.path_from(Path::new(""), name, text) else { return false };
         let cwd = cwd.unwrap_or(&self.origin.folders.current);
         cwd.join(&path).is_file()
-            || which::which_in(path, self.scope.environment.get("PATH"), cwd).is_ok()
+            || which::which_in(path, self.scope.environment.value("PATH"), cwd).is_ok()
     }
 
     fn cwd(&mut self, local: &Local) -> Option<PathBuf> {
@@ -111,7 +111,7 @@ impl Expander<'_> {
     fn environment(&mut self, local: &Local) -> Environment {
         let mut environment = Environment::new();
         for name in BASE {
-            let Some(value) = self.scope.environment.get(name) else { continue };
+            let Some(value) = self.scope.environment.value(name) else { continue };
             // A proxy's address may hold a password.
             if let Some(password) = secrets::url_password(&value) {
                 self.scrubber.add(name, password.into());
@@ -140,7 +140,7 @@ impl Expander<'_> {
         self.explain(|| Part::Env(name.to_owned()), value.as_ref().map(Secret::expose));
         let Some(value) = value else { return };
         let is_base = BASE.contains(&name)
-            && self.scope.environment.get(name).as_deref() == Some(value.expose());
+            && self.scope.environment.value(name).as_deref() == Some(value.expose());
         if !is_base {
             self.scrubber.add(name, value.clone());
             secrets::url_password(value.expose())
@@ -172,7 +172,9 @@ impl Expander<'_> {
         names.retain(|name| policy.allows_variable(name) && !name.contains('='));
         names
             .into_iter()
-            .filter_map(|name| self.scope.environment.get(&name).map(|value| (name, value.into())))
+            .filter_map(|name| {
+                self.scope.environment.value(&name).map(|value| (name, value.into()))
+            })
             .collect()
     }
 
@@ -182,17 +184,21 @@ impl Expander<'_> {
             || Part::Setting(text.field.to_string()),
             path.as_deref().and_then(Path::to_str),
         );
-        let contents = self.existing_file(&path?, text)?;
+        let contents = self.read_file(&path?);
+        let contents = self.existing_file(contents, text)?;
         let problem = |error| Diagnostic::error(format!("the env file is malformed at {error}"));
         EnvFile::read(None, contents)
             .map_err(|error| self.problems.push(text.about(problem(error))))
             .ok()
     }
 
-    /// The contents of the file that `text` names. If there is none, the entry is skipped.
-    pub(super) fn existing_file(&mut self, path: &Path, text: &Text) -> Option<String> {
-        let contents =
-            self.read_file(path).map_err(|problem| self.problems.push(text.about(problem))).ok()?;
+    /// What was `read` from the file that `text` names. If there is none, the entry is skipped.
+    pub(super) fn existing_file<T>(
+        &mut self,
+        read: Result<Option<T>, Diagnostic>,
+        text: &Text,
+    ) -> Option<T> {
+        let contents = read.map_err(|problem| self.problems.push(text.about(problem))).ok()?;
         if contents.is_none() {
             let problem = Diagnostic::warning("the file does not exist");
             self.skip(

@@ -12,7 +12,7 @@ use crate::diagnostic::Diagnostic;
 use crate::entry::{Entry, Kind};
 use crate::explain::Explained;
 use crate::resolved::Resolved;
-use crate::{Resolution, ResolvedServer, Scope, ServerSpec, State};
+use crate::{OAuthMode, Resolution, ResolvedServer, Scope, ServerSpec, State};
 use mcp_host_core::{Endpoint, TransportKind};
 use std::sync::Arc;
 
@@ -75,13 +75,13 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
     let headers = expander.headers(entry);
     let oauth = expander.oauth(&entry.remote.oauth);
     Some(ResolvedServer(Arc::new(Resolved {
-        id: Arc::clone(&entry.id),
+        id: entry.id.clone(),
         endpoint,
         falls_back: matches!(entry.kind, Kind::Http { falls_back: true }),
         times: entry.times,
         protocol: entry.protocol,
         filter: entry.filter.clone(),
-        oauth,
+        oauth: (oauth != OAuthMode::Unset).then(|| Box::new(oauth)),
         passthrough: entry.remote.passthrough.clone(),
         headers,
         scrubber: std::mem::take(&mut expander.scrubber),

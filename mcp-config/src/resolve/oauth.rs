@@ -1,7 +1,7 @@
 //! A server's OAuth settings.
 
-use super::expander::Expander;
-use crate::OAuth;
+use super::expander::{Expander, forbidden};
+use crate::OAuthMode;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::keys::OAuthPart;
 use crate::entry::OAuthBlock;
@@ -10,10 +10,10 @@ use crate::suggest::fold;
 use mcp_host_core::{Grant, OAuthSettings, Secret};
 
 impl Expander<'_> {
-    pub(super) fn oauth(&mut self, block: &OAuthBlock) -> OAuth {
+    pub(super) fn oauth(&mut self, block: &OAuthBlock) -> OAuthMode {
         match block.enabled {
-            None => return OAuth::Unset,
-            Some(false) => return OAuth::Off,
+            None => return OAuthMode::Unset,
+            Some(false) => return OAuthMode::Off,
             Some(true) => {}
         }
         let mut settings = OAuthSettings::default();
@@ -24,11 +24,14 @@ impl Expander<'_> {
             if *field == OAuthPart::ClientSecret {
                 self.scrubber.add("client_secret", value.as_str().into());
             }
+            if *field == OAuthPart::Issuer && !self.scope.policy.allows_url(&value) {
+                self.problems.push(text.about(forbidden("this URL")));
+            }
             if let Err(expected) = apply(&mut settings, *field, &value) {
                 self.problems.push(text.about(Diagnostic::error(format!("expected {expected}"))));
             }
         }
-        OAuth::On(settings)
+        OAuthMode::On(settings)
     }
 }
 
@@ -44,8 +47,8 @@ fn apply(settings: &mut OAuthSettings, field: OAuthPart, value: &str) -> Result<
         OAuthPart::CallbackPort => settings.callback_port = Some(port(value)?),
         OAuthPart::LocalhostPort => {
             settings.callback_port = Some(port(value)?);
-            settings.redirect_uri =
-                Some(format!("http://localhost:{}/callback", port(value)?).into());
+            let implied = format!("http://localhost:{}/callback", port(value)?);
+            settings.redirect_uri.get_or_insert(implied.into());
         }
         OAuthPart::Grant => {
             settings.grant = match fold(value).as_str() {

@@ -10,6 +10,8 @@ use crate::template::Text;
 use mcp_host_core::{Endpoint, TransportKind};
 use mcp_interp::{Key, Source};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use smallvec::SmallVec;
+use std::fs::File;
 use std::path::Path;
 use url::Url;
 
@@ -34,7 +36,11 @@ impl<'a> Expander<'a> {
                 || Part::Setting("ca_file".to_owned()),
                 path.as_deref().and_then(Path::to_str),
             );
-            if let Some(path) = path.filter(|path| self.existing_file(path, text).is_some()) {
+            // Its contents are the transport's to judge.
+            let mut opened = |path: &Path| {
+                self.existing_file(self.open(path, |it| File::open(it)), text).is_some()
+            };
+            if let Some(path) = path.filter(|path| opened(path)) {
                 endpoint = endpoint.with_ca_file(path);
             }
         }
@@ -66,7 +72,7 @@ impl<'a> Expander<'a> {
         }
     }
 
-    pub(super) fn headers(&mut self, entry: &'a Entry) -> Vec<ConfiguredHeader> {
+    pub(super) fn headers(&mut self, entry: &'a Entry) -> SmallVec<[ConfiguredHeader; 1]> {
         if entry.local.command.is_none() {
             for (name, text) in &entry.local.env {
                 // After a fault, a filler keeps the headers from reporting it again.
@@ -76,7 +82,7 @@ impl<'a> Expander<'a> {
             self.provenance.clear();
         }
         let Entry { remote, .. } = entry;
-        let mut headers = Vec::with_capacity(remote.headers.len());
+        let mut headers = SmallVec::with_capacity(remote.headers.len());
         headers.extend(remote.headers.iter().filter_map(|header| self.header(header, remote)));
         headers
     }

@@ -32,6 +32,7 @@ fn agents_take_a_configs_formats_and_placeholders() {
         file.diagnostics()[0].message(),
         "agent `unset`: token: the variable UNSET is not set"
     );
+    assert_eq!(file.diagnostics()[0].field(), Some("token"));
 }
 
 #[test]

@@ -108,7 +108,7 @@ fn explain_gives_each_value_with_its_provenance() {
         explanation.values().iter().map(line).collect()
     };
     assert_eq!(
-        story(ServerSpec::stdio("s", "run ${NO:-${A}}").env("LANG", "${UNSET}")),
+        story(ServerSpec::stdio("s", "run ${NO:-${A}}").with_env("LANG", "${UNSET}")),
         [
             "command = run <- the config",
             "args[0] = a <- NO (not set), variable A",
@@ -117,7 +117,7 @@ fn explain_gives_each_value_with_its_provenance() {
         ]
     );
     assert_eq!(
-        story(ServerSpec::http("s", "http://h").header("K", "${A} ${header:X}")),
+        story(ServerSpec::http("s", "http://h").with_header("K", "${A} ${header:X}")),
         [
             "url = http://h <- the config",
             "headers.K = a ${header:X} <- variable A, the caller's X header"

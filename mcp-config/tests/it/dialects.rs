@@ -1,5 +1,5 @@
 use crate::support::*;
-use mcp_config::{Config, Dialect, OAuth, ResolvedServer, Scope, State, TransportKind};
+use mcp_config::{Config, Dialect, OAuthMode, ResolvedServer, Scope, State, TransportKind};
 use serde_json::{Value, json};
 
 fn variables() -> Scope {
@@ -16,11 +16,11 @@ fn entry(path: &str, entry: Value) -> ResolvedServer {
 }
 
 fn allowed(server: &ResolvedServer) -> String {
-    ["a", "b", "c"].into_iter().filter(|tool| server.allows_tool(tool)).collect()
+    ["a", "b", "c"].into_iter().filter(|tool| server.allows_tool_name(tool)).collect()
 }
 
 fn client_id(server: &ResolvedServer) -> &str {
-    let OAuth::On(settings) = server.oauth() else { panic!("OAuth is not on") };
+    let OAuthMode::On(settings) = server.oauth() else { panic!("OAuth is not on") };
     settings.client_id.as_ref().unwrap().expose()
 }
 
@@ -154,7 +154,7 @@ fn each_hosts_oauth_block_is_mapped() {
         ".mcp.json",
         json!({"url": "http://h", "oauth": {"callbackPort": 8080, "issuer": "https://i"}}),
     );
-    let OAuth::On(settings) = claude.oauth() else { panic!("OAuth is not on") };
+    let OAuthMode::On(settings) = claude.oauth() else { panic!("OAuth is not on") };
     assert_eq!(settings.redirect_uri, Some("http://localhost:8080/callback".into()));
     assert_eq!(settings.issuer, Some("https://i".into()));
     let oauth = |path, key: &str, value| {
@@ -162,10 +162,10 @@ fn each_hosts_oauth_block_is_mapped() {
     };
     assert_eq!(
         oauth("config/mcporter.json", "auth", json!("oauth")),
-        OAuth::On(Default::default())
+        OAuthMode::On(Default::default())
     );
-    assert_eq!(oauth(".cline/mcp.json", "oauth", json!({"tokens": {}})), OAuth::Unset);
-    assert_eq!(oauth(".amazonq/mcp.json", "oauthScopes", json!([])), OAuth::Unset);
+    assert_eq!(oauth(".cline/mcp.json", "oauth", json!({"tokens": {}})), OAuthMode::Unset);
+    assert_eq!(oauth(".amazonq/mcp.json", "oauthScopes", json!([])), OAuthMode::Unset);
 }
 
 #[test]
@@ -355,6 +355,6 @@ fn fastmcp_has_a_bearer_in_auth_and_filters_by_tag() {
         (vec!["authorization: Bearer t".into()], 2)
     );
     let allows =
-        |tags| server.allows_tool_tags(&json!({"_meta": {"fastmcp": {"tags": tags}}}).to_string());
+        |tags| server.allows_tool("a", &json!({"_meta": {"fastmcp": {"tags": tags}}}).to_string());
     assert_eq!([json!(["ok"]), json!(["ok", "no"]), json!([])].map(allows), [true, false, false]);
 }

@@ -22,17 +22,17 @@ fn project_files_are_used_only_when_asked_for_and_hide_the_users() {
     sandbox.write("project/.continue/mcpServers/a.yaml", "mcpServers: [{name: block, command: x}]");
     let loader = sandbox.loader();
 
-    assert_eq!(program(&loader.discover(false).unwrap()), "user");
+    assert_eq!(program(&loader.discover().unwrap()), "user");
     assert_eq!(
         loader.project_files(),
         [".continue/mcpServers/a.yaml", ".cursor/mcp.json", ".mcp.json"].map(PathBuf::from)
     );
-    let config = loader.discover(true).unwrap();
+    let config = loader.discover_with_project().unwrap();
     assert_eq!(states(&config, &scope(&[])), ["codex:ready", "s:ready", "block:ready"]);
     assert_eq!(config.diagnostics().count(), 0);
     let winner = config.server("s").unwrap();
-    let hidden: Vec<_> = winner.hides().map(|spec| spec.source().map(Path::to_owned)).collect();
-    assert_eq!((winner.source(), hidden), (Some(&*claude), vec![Some(cursor), Some(user)]));
+    let hidden: Vec<_> = winner.hides().map(|spec| spec.file().map(Path::to_owned)).collect();
+    assert_eq!((winner.file(), hidden), (Some(&*claude), vec![Some(cursor), Some(user)]));
 }
 
 #[test]
@@ -44,7 +44,7 @@ fn a_users_entries_for_this_project_win_over_the_projects_own() {
         json!({"projects": {sandbox.text("project"): own}}).to_string(),
     );
     sandbox.write("project/.mcp.json", r#"{"s": {"command": "theirs"}, "off": {"command": "x"}}"#);
-    let config = sandbox.loader().discover(true).unwrap();
+    let config = sandbox.loader().discover_with_project().unwrap();
     assert_eq!(
         (program(&config), states(&config, &scope(&[]))),
         ("mine".into(), vec!["s:ready".into(), "off:disabled".into()])
@@ -56,7 +56,7 @@ fn a_broken_file_that_was_found_spoils_no_other() {
     let sandbox = Sandbox::new();
     let broken = sandbox.write("home/.claude.json", "{");
     sandbox.write("home/.cursor/mcp.json", running("user"));
-    let config = sandbox.loader().discover(false).unwrap();
+    let config = sandbox.loader().discover().unwrap();
     assert_eq!(
         (program(&config), config.file_diagnostics()[0].file()),
         ("user".into(), Some(&*broken))

@@ -35,7 +35,7 @@ fn the_table_of_escapes_is_true() {
     let scope = scope(&[("A", "apple")]).agent(AgentIdentity::new("bot").unwrap());
     for row in rows {
         assert_eq!(
-            argv(&ready(ServerSpec::stdio("s", "x").arg(row[1]).resolve(&scope)))[1],
+            argv(&ready(ServerSpec::stdio("s", "x").with_arg(row[1]).resolve(&scope)))[1],
             row[3]
         );
     }

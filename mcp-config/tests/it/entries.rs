@@ -1,12 +1,12 @@
 use crate::support::*;
-use mcp_config::{Config, Grant, OAuth, ProtocolVersion, ServerSpec, State, TransportKind};
+use mcp_config::{Config, Grant, OAuthMode, ProtocolVersion, ServerSpec, State, TransportKind};
 use serde_json::json;
 use std::time::Duration;
 
 #[test]
 fn every_shape_gives_the_same_server() {
     let expected =
-        ready(ServerSpec::stdio("s", "run").arg("-v").env("K", "v").resolve(&scope(&[])));
+        ready(ServerSpec::stdio("s", "run").with_arg("-v").with_env("K", "v").resolve(&scope(&[])));
     let entry = json!({"command": "run", "args": ["-v"], "env": {"K": "v"}});
     let listed =
         |key: &str| json!([{key: "s", "command": "run", "args": ["-v"], "env": {"K": "v"}}]);
@@ -165,7 +165,7 @@ fn tools_are_filtered_by_name_glob_and_regex() {
     let entry = json!({"command": "a", "include_tools": ["a.b", "get_*_by*", "/^list[0-9]$/"], "exclude_tools": "*secret"});
     let server = ready(resolve(entry, &scope(&[])));
     let tools = ["a.b", "axb", "get_x_by", "get_by", "get_x_by_secret", "list1", "list12"];
-    let allowed: Vec<_> = tools.into_iter().filter(|tool| server.allows_tool(tool)).collect();
+    let allowed: Vec<_> = tools.into_iter().filter(|tool| server.allows_tool_name(tool)).collect();
     assert_eq!(allowed, ["a.b", "get_x_by", "list1"]);
 }
 
@@ -176,11 +176,11 @@ fn oauth_is_unset_off_or_resolved() {
             .oauth()
             .clone()
     };
-    assert_eq!((oauth(json!(null)), oauth(json!(false))), (OAuth::Unset, OAuth::Off));
-    assert_eq!(oauth(json!({"enabled": false, "clientId": "${UNSET}"})), OAuth::Off);
+    assert_eq!((oauth(json!(null)), oauth(json!(false))), (OAuthMode::Unset, OAuthMode::Off));
+    assert_eq!(oauth(json!({"enabled": false, "clientId": "${UNSET}"})), OAuthMode::Off);
     let block = json!({"client_id": "id", "client_secret": "${S}", "scopes": ["a b", "c"], "callback_port": 8123,
         "grant": "client_credentials"});
-    let OAuth::On(settings) = oauth(block) else { panic!("OAuth is not on") };
+    let OAuthMode::On(settings) = oauth(block) else { panic!("OAuth is not on") };
     assert_eq!(
         (settings.client_id, settings.client_secret),
         (Some("id".into()), Some("shh".into()))
@@ -242,18 +242,49 @@ fn only_a_leading_tilde_is_the_home_folder() {
 
 #[test]
 fn code_adds_to_an_entry_through_the_same_checks() {
-    let spec =
-        ServerSpec::stdio("s", "a").args(["1", "2"]).env("K", "${UNSET}").arg("${A}").env("K", "v");
+    let spec = ServerSpec::stdio("s", "a")
+        .with_args(["1", "2"])
+        .with_env("K", "${UNSET}")
+        .with_arg("${A}")
+        .with_env("K", "v");
     let server = ready(spec.resolve(&scope(&[("A", "3")])));
     assert_eq!((argv(&server), env(&server)), (vec!["a", "1", "2", "3"], vec!["K=v".to_owned()]));
-    let reserved = ServerSpec::http("s", "http://h").header("Host", "x");
+    let reserved = ServerSpec::http("s", "http://h").with_header("Host", "x");
     assert_state(&reserved.resolve(&scope(&[])), State::Invalid, "reserved");
 }
 
 #[test]
 fn resolutions_are_equal_until_a_value_changes() {
-    let spec = ServerSpec::http("s", "http://h").header("K", "${A}${header:X}");
+    let spec = ServerSpec::http("s", "http://h").with_header("K", "${A}${header:X}");
     let with = |value| ready(spec.resolve(&scope(&[("A", value)])));
     assert_eq!(with("1"), with("1"));
     assert_ne!(with("1"), with("2"));
+}
+
+#[test]
+fn a_written_redirect_uri_outranks_the_one_that_a_port_implies() {
+    let uri = "http://127.0.0.1:7777/oauth/cb";
+    let (written, port) = (format!("redirect_uri: '{uri}'"), "callbackPort: 7777".to_owned());
+    for (first, second) in [(&written, &port), (&port, &written)] {
+        let text = format!("s: {{url: 'http://h', oauth: {{{first}, {second}}}}}");
+        let server = server(&Config::parse(&text).unwrap(), &scope(&[]));
+        let OAuthMode::On(settings) = server.oauth() else { panic!("OAuth is not on") };
+        assert_eq!(settings.redirect_uri.as_ref().unwrap().expose(), uri);
+    }
+}
+
+#[test]
+fn renaming_a_variable_leaves_the_server_the_same() {
+    let scope = scope(&[("OLD", "0123456789"), ("NEW", "0123456789"), ("OTHER", "9876543210")]);
+    let with = |value| ready(resolve(json!({"command": "a", "env": {"K": value}}), &scope));
+    assert_eq!(with("${OLD}"), with("${NEW}"));
+    assert_ne!(with("${OLD}"), with("${OTHER}"));
+}
+
+#[test]
+fn a_ca_file_may_be_large_and_in_any_encoding() {
+    let sandbox = Sandbox::new();
+    let path = sandbox.write("bundle.pem", vec![0xE9; 2 << 20]);
+    let server = ready(resolve(json!({"url": "https://h", "ca_file": path}), &scope(&[])));
+    assert_eq!(server.endpoint().ca_file(), Some(&*path));
 }

@@ -73,7 +73,7 @@ fn a_list_in_env_spoils_only_its_entry() {
     .unwrap();
     assert_eq!(states(&config, &scope(&[])), ["s:ready", "t:invalid"]);
     let problem = config.diagnostics().next().unwrap();
-    assert_eq!((problem.server(), problem.field()), (Some("t"), Some("env.HOSTS")));
+    assert_eq!((problem.server_id(), problem.field()), (Some("t"), Some("env.HOSTS")));
     assert!(!problem.to_string().contains("hidden"));
 }
 
@@ -141,7 +141,7 @@ fn env_files_take_quotes_export_and_comments_and_expand_nothing() {
     let sandbox = Sandbox::new();
     for bytes in as_saved(text) {
         let file = EnvFile::load(sandbox.write(".env", bytes)).unwrap();
-        let values: Vec<_> = file.names().iter().map(|name| file.get(name).unwrap()).collect();
+        let values: Vec<_> = file.names().iter().map(|name| file.value(name).unwrap()).collect();
         assert_eq!(values, ["$B ${C}", "x # \\n", "l1\nl2\n\"", "", "a#b=é", "C:\\new\\", ""]);
     }
 }

@@ -47,7 +47,9 @@ fn values_are_trimmed_and_negotiation_headers_ignored() {
     );
     let server = ready(resolution);
     assert_eq!(headers(&server), ["k: a", "n: 7"]);
-    assert!(server.headers()[0].fixed().unwrap().is_sensitive());
+    assert!(
+        matches!(server.headers()[0].render(|_| None), Rendered::Value(it) if it.is_sensitive())
+    );
 }
 
 #[test]

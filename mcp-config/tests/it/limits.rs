@@ -63,7 +63,7 @@ fn servers_are_counted() {
     in_each_syntax(10_001)
         .iter()
         .for_each(|text| assert_refused(&Loader::new(), text, "limit of 10000"));
-    let loader = Loader::new().limits(Limits::new().servers(2));
+    let loader = Loader::new().limits(limits(|it| it.servers = 2));
     assert_refused(
         &Loader::new(),
         &format!("mcp_servers = [{}", "{},".repeat(10_001)),
@@ -90,10 +90,42 @@ fn the_largest_config_is_checked_even_on_one_line() {
 #[test]
 fn files_are_measured() {
     let sandbox = Sandbox::new();
-    let loader = sandbox.loader().limits(Limits::new().config_bytes(40).value_file_bytes(3));
+    let loader =
+        sandbox.loader().limits(limits(|it| (it.config_bytes, it.value_file_bytes) = (40, 3)));
     let error = loader.load(sandbox.write("big.json", " ".repeat(41))).unwrap_err();
     assert!(error.to_string().contains("limit of 40 bytes"));
     sandbox.write("key", "1234");
     let config = loader.load(sandbox.write("c.yaml", "s: {command: '${file:key}'}")).unwrap();
     assert_state(&config.servers()[0].resolve(&scope(&[])), State::Invalid, "limit of 3 bytes");
+}
+
+fn limits(change: fn(&mut Limits)) -> Limits {
+    let mut limits = Limits::default();
+    change(&mut limits);
+    limits
+}
+
+#[test]
+fn values_are_counted_in_every_syntax() {
+    let loader = Loader::new().limits(limits(|it| it.values = 4));
+    for (before, after) in [(r#"{"other": ["#, "]}"), ("other: [", "]"), ("other = [", "]")] {
+        assert!(loader.parse(&format!("{before}1, [], 3{after}")).is_ok(), "{before}");
+        let error = loader.parse(&format!("{before}1, [], 3, 4{after}")).unwrap_err();
+        assert!(error.to_string().ends_with("more values than the limit of 4"), "{error}");
+    }
+}
+
+#[test]
+fn an_entry_cannot_multiply_a_value_past_the_size_of_a_config() {
+    let loader = Loader::new().limits(limits(|it| it.config_bytes = 100));
+    let reason = |uses| {
+        let text = format!(r#"{{"s": {{"command": "x", "args": ["{}"]}}}}"#, "${A}".repeat(uses));
+        let scope = mcp_config::Scope::new().environment([("A", "a".repeat(25))]);
+        loader.parse(&text).unwrap().servers()[0].resolve(&scope).reason().map(str::to_owned)
+    };
+    assert_eq!(reason(4), None);
+    assert_eq!(
+        reason(5).unwrap(),
+        "args[0]: the placeholders expand to more than the limit of 100 bytes"
+    );
 }

@@ -51,10 +51,24 @@ fn programs_and_resolved_urls_can_be_forbidden() {
     assert_eq!(url(&ready(resolve(json!({"url": "http://ok.test"}), &scope))), "http://ok.test");
     for entry in [
         json!({"url": "http://${HOST}"}),
+        json!({"url": "http://ok.test", "oauth": {"issuer": "https://${HOST}"}}),
         json!({"command": "a"}),
         json!({"type": "mine", "command": "a"}),
         json!({"type": "mine", "url": "no url"}),
     ] {
+        assert_state(&resolve(entry, &scope), State::Invalid, "the policy does not allow");
+    }
+}
+
+#[test]
+fn a_later_policy_cannot_allow_what_an_earlier_one_forbids() {
+    let host = Policy::new().stdio(false).variables(|name| name != "A");
+    let agent = Policy::new().stdio(true).variables(|name| name != "B");
+    let scope = scope(&[("A", "a"), ("B", "b"), ("C", "c")]).policy(host).policy(agent);
+    assert_eq!(url(&ready(resolve(json!({"url": "http://${C}"}), &scope))), "http://c");
+    for entry in
+        [json!({"command": "x"}), json!({"url": "http://${A}"}), json!({"url": "http://${B}"})]
+    {
         assert_state(&resolve(entry, &scope), State::Invalid, "the policy does not allow");
     }
 }

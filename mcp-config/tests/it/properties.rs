@@ -102,7 +102,7 @@ proptest! {
         let spec = |(index, (is_http, names)): (usize, &(bool, std::collections::BTreeMap<&str, bool>))| {
             let value: String = names.iter().map(|(name, needed)| format!("${{{name}{}}}", if *needed { "" } else { ":-" })).collect();
             let id = index.to_string();
-            if *is_http { ServerSpec::http(id, "http://h").header("K", value) } else { ServerSpec::stdio(id, "x").arg(value) }
+            if *is_http { ServerSpec::http(id, "http://h").with_header("K", value) } else { ServerSpec::stdio(id, "x").with_arg(value) }
         };
         let config: Config = uses.iter().enumerate().map(spec).collect();
         let scope = scope(&set.iter().map(|name| (*name, "")).collect::<Vec<_>>());
@@ -116,8 +116,8 @@ proptest! {
     #[test]
     fn a_template_gives_the_same_in_an_argument_and_a_header(text in template(), value in template()) {
         let scope = scope(&[("A", &value), ("B", "")]).agent(AgentIdentity::new("b?t")?);
-        let remote = ServerSpec::http("s", "http://h").header("K", &text).resolve(&scope);
-        let local = ServerSpec::stdio("s", "x").arg(&text).resolve(&scope);
+        let remote = ServerSpec::http("s", "http://h").with_header("K", &text).resolve(&scope);
+        let local = ServerSpec::stdio("s", "x").with_arg(&text).resolve(&scope);
         match remote.state() {
             State::Ready => prop_assert_eq!(headers(&ready(remote)), [format!("k: {}", argv(&ready(local))[1])]),
             State::Skipped => prop_assert_eq!(remote.missing(), local.missing()),
@@ -127,7 +127,7 @@ proptest! {
 
     #[test]
     fn resolving_leaves_the_spec_as_it_was(text in template(), first in template(), second in template()) {
-        let (used, fresh) = (ServerSpec::stdio("s", "x").arg(&text), ServerSpec::stdio("s", "x").arg(&text));
+        let (used, fresh) = (ServerSpec::stdio("s", "x").with_arg(&text), ServerSpec::stdio("s", "x").with_arg(&text));
         let scope_of = |value: &str| scope(&[("A", value), ("B", value)]);
         used.resolve(&scope_of(&first).agent(AgentIdentity::new("first")?));
         let (again, expected) = (used.resolve(&scope_of(&second)), fresh.resolve(&scope_of(&second)));

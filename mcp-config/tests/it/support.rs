@@ -71,11 +71,10 @@ pub(crate) fn url(server: &ResolvedServer) -> &str {
 
 pub(crate) fn headers(server: &ResolvedServer) -> Vec<String> {
     let line = |header: &mcp_config::ConfiguredHeader| {
-        format!(
-            "{}: {}",
-            header.name(),
-            str::from_utf8(header.fixed().unwrap().as_bytes()).unwrap()
-        )
+        let mcp_config::Rendered::Value(value) = header.render(|_| None) else {
+            panic!("not fixed")
+        };
+        format!("{}: {}", header.name(), str::from_utf8(value.as_bytes()).unwrap())
     };
     server.headers().iter().map(line).collect()
 }

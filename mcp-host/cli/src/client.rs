@@ -45,7 +45,7 @@ pub(crate) fn run(
 ) -> Outcome {
     let metadata = context.metadata()?;
     let config = context.load_config(Search::User)?;
-    for (spec, file) in config.servers().iter().filter_map(|spec| Some((spec, spec.source()?))) {
+    for (spec, file) in config.servers().iter().filter_map(|spec| Some((spec, spec.file()?))) {
         tracing::debug!(server = spec.id(), "read from {} as {}", file.display(), spec.dialect());
     }
     let (variables, mut inputs) = (context.variables()?, context.inputs()?);

@@ -237,7 +237,7 @@ impl<'a> From<&'a Diagnostic> for DiagnosticJson<'a> {
             file: diagnostic.file().map(|file| file.display().to_string()),
             line: diagnostic.line(),
             column: diagnostic.column(),
-            server: diagnostic.server(),
+            server: diagnostic.server_id(),
             field: diagnostic.field(),
             help: diagnostic.help(),
         }

@@ -76,7 +76,7 @@ impl Agent {
         Self { inputs: Some(Arc::new(inputs)), ..self }
     }
 
-    /// Sets what this agent's servers may read, run and reach, in place of the host's policy.
+    /// Narrows what this agent's servers may read, run and reach. The host's policy holds as well.
     pub fn policy(self, policy: Policy) -> Self {
         Self { policy: Some(policy), ..self }
     }

@@ -113,7 +113,7 @@ impl Gate<'_> {
     }
 
     fn addressee(&self, key: &str) -> Result<Addressee, Error> {
-        if self.table.get(key).is_some_and(|slot| slot.spec.is_http()) {
+        if self.table.get(key).is_some_and(|slot| slot.spec.has_url()) {
             return Ok(Addressee::Name(key.to_owned()));
         }
         let url = Url::parse(key).map_or_else(|_| key.to_owned(), String::from);
@@ -122,7 +122,7 @@ impl Gate<'_> {
         }
         // The key is left out of the message, since a URL may hold a secret.
         let message = format!("a key of {BY_SERVER} is not the name or URL of any HTTP server");
-        let mut remote = self.table.slots.iter().filter(|slot| slot.spec.is_http());
+        let mut remote = self.table.slots.iter().filter(|slot| slot.spec.has_url());
         let Some(unresolved) = remote.find(|slot| slot.resolution.state() != State::Ready) else {
             return Err(refusal(UNKNOWN_SERVER, message));
         };

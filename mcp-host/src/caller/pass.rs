@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use http::header::AUTHORIZATION;
 use http::{HeaderMap, HeaderName};
-use mcp_config::{OAuth, Rendered};
+use mcp_config::{OAuthMode, Rendered};
 use mcp_host_core::headers;
 
 use super::admission::FORBIDDEN;
@@ -124,7 +124,7 @@ impl Pass {
         }
         let mut shown = Vec::new();
         for (name, value) in offered {
-            let is_read = configured.iter().any(|h| h.caller_names().any(|n| n == name));
+            let is_read = configured.iter().any(|h| h.caller_header_names().any(|n| n == name));
             let is_taken =
                 configured.iter().any(|h| h.name() == name) || (oauth && name == AUTHORIZATION);
             let is_forwarded = caller.forwards(target.server.passthrough(), name);
@@ -171,10 +171,10 @@ pub(super) fn check_oauth(
             && if caller.origin == Origin::Nobody { switch() } else { caller.switch }
     };
     match server.oauth() {
-        OAuth::Unset if may_bring_token() => {
+        OAuthMode::Unset if may_bring_token() => {
             Err("callers may bring `Authorization`, and its entry has no `oauth` key")
         }
-        OAuth::On(_) | OAuth::Unset => Ok(()),
+        OAuthMode::On(_) | OAuthMode::Unset => Ok(()),
         _ => Err("its entry turns `oauth` off"),
     }
 }

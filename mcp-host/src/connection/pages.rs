@@ -83,8 +83,7 @@ impl<'a, T: Listed> Pages<'a, T> {
 
     fn add(&mut self, item: T) {
         let (key, server) = (&item.entry().key, &self.session.link.target.server);
-        let is_filtered = T::IS_TOOL
-            && !(server.allows_tool(key) && server.allows_tool_tags(item.entry().definition.get()));
+        let is_filtered = T::IS_TOOL && !server.allows_tool(key, item.entry().definition.get());
         if !is_filtered && !self.list.by_key.contains_key(key) {
             self.list.by_key.insert(key.clone(), self.list.items.len());
             self.list.items.push(item);

@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
-use mcp_config::{OAuth, ResolvedServer};
+use mcp_config::{OAuthMode, ResolvedServer};
 use mcp_host_core::{Credentials, Grantee, ProtocolVersion, Scrubber, Secret, TransportKind};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -89,7 +89,7 @@ impl Target {
         let create = || {
             let mut grantee = Grantee::new(self.id(), self.server.endpoint().clone());
             grantee.agent_id.clone_from(&self.tenant.id);
-            if let OAuth::On(settings) = self.server.oauth() {
+            if let OAuthMode::On(settings) = self.server.oauth() {
                 grantee.settings = settings.clone();
             }
             Some(self.shared().authorizer.as_ref()?.credentials(grantee))

@@ -155,7 +155,7 @@ impl Job {
         let members = self.members();
         loop {
             // Checked on each attempt, since a reload may have changed the filter.
-            if self.kind == Kind::Call && !attempts.target.server.allows_tool(name) {
+            if self.kind == Kind::Call && !attempts.target.server.allows_tool_name(name) {
                 return Err(not_listed::<Tool>(
                     &attempts.target,
                     &self.caller,

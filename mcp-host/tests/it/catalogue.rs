@@ -12,7 +12,7 @@ use crate::support::*;
 /// The catalogue name of each server and tool, after checking that a call by it gets there.
 async fn routed(servers: &[String], tools: &[String]) -> BTreeMap<(String, String), String> {
     let peer = ModernHttp.serve(|script| script.only_tools(tools.iter().cloned()));
-    let spec = |id: &String| ServerSpec::http(id, peer.url()).header("X-Server", hex(id));
+    let spec = |id: &String| ServerSpec::http(id, peer.url()).with_header("X-Server", hex(id));
     let agent = Host::builder(servers.iter().map(spec).collect()).build().agent(bot()).unwrap();
     let mut names = BTreeMap::new();
     for tool in agent.tools().await {

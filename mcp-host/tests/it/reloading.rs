@@ -126,7 +126,7 @@ async fn a_closed_agent_or_host_refuses_every_change() {
 fn agents_can_be_found_while_entries_are_being_resolved() {
     struct Looking(Host);
     impl Variables for Looking {
-        fn get(&self, _: &str) -> Option<String> {
+        fn value(&self, _: &str) -> Option<String> {
             self.0.find_agent("first").map(|_| "found".to_owned())
         }
     }

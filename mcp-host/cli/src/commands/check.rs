@@ -33,7 +33,7 @@ pub(super) fn run(context: &Context, allow_missing: bool) -> Outcome {
 
 /// Discovery gives relative paths for the current directory's files alone.
 fn is_found_here(context: &Context, entry: &Entry) -> bool {
-    let source = entry.resolution.spec().source();
+    let source = entry.resolution.spec().file();
     source.is_some_and(|path| path.is_relative()) && context.config_files().is_empty()
 }
 

@@ -72,7 +72,7 @@ pub(super) struct Contact {
 impl Entry {
     pub(super) fn new(resolution: &Resolution, timeout: Option<Duration>) -> Self {
         let spec = resolution.spec();
-        let source = |spec: &ServerSpec| spec.source().map(|path| path.display().to_string());
+        let source = |spec: &ServerSpec| spec.file().map(|path| path.display().to_string());
         Self {
             id: spec.id().to_owned(),
             transport: spec.transport().map(|kind| kind.to_string()),

@@ -30,7 +30,7 @@ impl Context {
             if !project {
                 mention_unused(&loader.project_files());
             }
-            loader.discover(project)?
+            if project { loader.discover_with_project()? } else { loader.discover()? }
         } else {
             let found = if project { loader.project_files() } else { Vec::new() };
             loader.load_all(found.iter().chain(&named))?
@@ -39,7 +39,7 @@ impl Context {
             config = config.with_server(ServerSpec::stdio("stdio", line));
         }
         if let Some(url) = &self.url {
-            let add = |spec: ServerSpec, (name, value)| spec.header(name, value);
+            let add = |spec: ServerSpec, (name, value)| spec.with_header(name, value);
             let spec = self.headers()?.into_iter().fold(ServerSpec::http(URL_ID, url), add);
             config = config.with_server(spec);
         }

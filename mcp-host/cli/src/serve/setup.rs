@@ -44,7 +44,7 @@ impl Setup {
             (None, Some(name)) => {
                 // What was typed may be the token itself, so it is not repeated.
                 let unset = || Problem::usage("the variable that --token-env names is not set");
-                let token = setup.variables.get(name).ok_or_else(unset)?;
+                let token = setup.variables.value(name).ok_or_else(unset)?;
                 Some(Access::guarded(context.agent()?, token).map_err(problem)?)
             }
             (None, None) => Some(Access::open(context.agent()?)),
@@ -114,8 +114,8 @@ fn troubles(agent: &Caller, only: Option<&str>) -> Vec<String> {
 pub(super) struct CurrentVariables(pub(super) RwLock<Arc<dyn Variables>>);
 
 impl Variables for CurrentVariables {
-    fn get(&self, name: &str) -> Option<String> {
-        self.0.read().get(name)
+    fn value(&self, name: &str) -> Option<String> {
+        self.0.read().value(name)
     }
 
     fn names(&self) -> Vec<String> {

@@ -56,7 +56,7 @@ pub(crate) fn warn_briefly(diagnostic: &Diagnostic) {
     let file = diagnostic.file().map(|file| super::short_path(&file.display().to_string()));
     let line = diagnostic.line().map(|line| format!(":{line}")).unwrap_or_default();
     let place = file.map(|file| format!(" ({file}{line})")).unwrap_or_default();
-    tracing::warn!(server = diagnostic.server(), "{}{place}", diagnostic.message());
+    tracing::warn!(server = diagnostic.server_id(), "{}{place}", diagnostic.message());
 }
 
 pub(crate) fn show_diagnostic(diagnostic: &Diagnostic) {

@@ -261,8 +261,8 @@ impl Vault {
 }
 
 impl Variables for Vault {
-    fn get(&self, name: &str) -> Option<String> {
-        Variables::get(&*self.0.lock().unwrap(), name)
+    fn value(&self, name: &str) -> Option<String> {
+        Variables::value(&*self.0.lock().unwrap(), name)
     }
 }
 
