@@ -59,8 +59,9 @@ pub(crate) fn run(
         }
         let scope = Scope::new().variables(variables).inputs(inputs);
         let handlers = if asks { questions::handlers() } else { Handlers::new() };
-        let started = context
-            .session(config.clone(), scope, needs.login, |host| host.handlers(handlers).build());
+        let started = context.session(config.clone(), scope, needs.login, |host| {
+            Ok(host.handlers(handlers).build())
+        })?;
         let host = session.insert(started).host.clone();
         work(&Client { context, config, host, metadata }).await
     })

@@ -8,12 +8,12 @@ use mcp_host_gateway::{Access, Gateway};
 #[tokio::main]
 async fn main() -> Result<(), Box<dyn std::error::Error>> {
     let path = std::env::args_os().nth(1).ok_or("give the path of a config")?;
-    let gateway = Gateway::builder(Host::builder(Config::load(path)?)).build();
+    let gateway = Gateway::builder(Host::builder(Config::load(path)?)).build()?;
     gateway.grant(Access::open(Agent::new("example")?))?;
 
     let listener = gateway.bind("127.0.0.1:0".parse()?).await?;
     println!("serving http://{}/mcp", listener.address());
-    listener.serve(async { drop(tokio::signal::ctrl_c().await) }).await;
+    listener.serve(async { drop(tokio::signal::ctrl_c().await) }).await?;
 
     Ok(gateway.host().shutdown().await?)
 }

@@ -1,36 +1,56 @@
-use std::io;
-use std::net::SocketAddr;
+use std::{fmt, io};
 
 /// Why a gateway could not start or go on. It holds no token.
-#[derive(Debug, thiserror::Error)]
+#[derive(Debug)]
+pub struct Error {
+    kind: ErrorKind,
+    message: String,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
+}
+
+/// What an [`Error`] is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
-pub enum Error {
-    /// A token is one that no client could present.
-    #[error("the token for {0} is empty, or holds a control character")]
-    #[non_exhaustive]
-    Token(String),
-    /// Each of several agents needs an id of its own.
-    #[error("{0}")]
-    #[non_exhaustive]
-    Agents(String),
-    /// Anyone who can reach the address could use the servers.
-    #[error("{0} is not a loopback address, so serving on it needs a token")]
-    #[non_exhaustive]
-    Unguarded(SocketAddr),
-    /// The address can't be bound.
-    #[error("can't listen on {address}: {cause}")]
-    #[non_exhaustive]
-    Bind {
-        /// The address that was asked for.
-        address: SocketAddr,
-        /// What the system said.
-        cause: io::Error,
-    },
-    /// The stream to a stdio client failed.
-    #[error("the connection to the client failed: {0}")]
-    #[non_exhaustive]
-    Stdio(io::Error),
-    /// The host refused an agent.
-    #[error(transparent)]
-    Host(#[from] mcp_host::Error),
+pub enum ErrorKind {
+    /// The builder was given a value that can't have its effect.
+    Setting,
+    /// A token is one that no client could present, or an agent has no id of its own.
+    Access,
+    /// The address is beyond loopback, and an agent is granted without a token.
+    Unguarded,
+    /// A socket or stream failed. The source is the [`io::Error`].
+    Io,
+    /// The host refused an agent. The source is the [`mcp_host::Error`].
+    Host,
+}
+
+impl Error {
+    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+        Self { kind, message: message.into(), source: None }
+    }
+
+    pub(crate) fn io(message: impl Into<String>, cause: io::Error) -> Self {
+        Self { source: Some(cause.into()), ..Self::new(ErrorKind::Io, message) }
+    }
+
+    pub(crate) fn host(cause: mcp_host::Error) -> Self {
+        Self { source: Some(cause.into()), ..Self::new(ErrorKind::Host, "can't serve an agent") }
+    }
+
+    /// What it is about.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {
+    fn source(&self) -> Option<&(dyn std::error::Error + 'static)> {
+        Some(self.source.as_deref()?)
+    }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use mcp_host::{Caller, Host, HostBuilder, LogLevel};
 use tokio::io::{AsyncRead, AsyncWrite};
 
-use crate::access::Endpoints;
 use crate::dispatch::{self, Dispatcher};
+use crate::endpoints::Endpoints;
 use crate::http::Trusted;
 use crate::{Access, Error, Limits, Listener, stdio};
 
@@ -49,10 +49,12 @@ impl Gateway {
     /// Sets who may use the gateway over HTTP, in place of what was granted before. Until then,
     /// nobody may.
     ///
-    /// Agents that stay keep their connections, and those that go finish their calls. When an
-    /// agent goes or its token changes, its sessions and streams of notifications end.
+    /// Agents that stay keep their connections. Those that go finish their calls and are
+    /// [closed](mcp_host::AgentHandle::close), even one that you had added to the host yourself.
+    /// When an agent goes or its token changes, its sessions and streams of notifications end.
+    /// If the host refuses an agent, the earlier access stays in force.
     pub fn grant(&self, access: Access) -> Result<(), Error> {
-        self.0.endpoints.replace(&self.0.host, access)
+        self.0.endpoints.replace(&self.0.host, access).map_err(Error::host)
     }
 
     /// Binds `address` for Streamable HTTP. An address beyond loopback is refused while an agent
@@ -64,7 +66,7 @@ impl Gateway {
     /// Serves one client, as `caller`, with one message a line.
     ///
     /// It returns once `input` has ended or `shutdown` has resolved, and the requests in flight
-    /// are answered or out of [`drain_time`](Limits::drain_time). A `shutdown` after the end of
+    /// are answered or out of [`drain_timeout`](Limits::drain_timeout). A `shutdown` after the end of
     /// `input` does not wait for them.
     pub async fn serve_stdio(
         &self,
@@ -75,7 +77,7 @@ impl Gateway {
     ) -> Result<(), Error> {
         match stdio::serve(&self.0.dispatcher, caller, input, output, shutdown).await {
             Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
-                Err(Error::Stdio(cause))
+                Err(Error::io("the connection to the client failed", cause))
             }
             _ => Ok(()),
         }
@@ -108,14 +110,17 @@ impl GatewayBuilder {
     }
 
     /// The gateway. It starts nothing and needs no runtime until it serves.
-    pub fn build(self) -> Gateway {
+    ///
+    /// It fails for an origin or host name that no request could have.
+    pub fn build(self) -> Result<Gateway, Error> {
+        self.trusted.validate()?;
         let host = self.host.handlers(dispatch::refusals()).server_log_level(LogLevel::Info);
-        Gateway(Arc::new(Parts {
+        Ok(Gateway(Arc::new(Parts {
             host: host.build(),
-            dispatcher: Arc::new(Dispatcher::new(self.only_server, self.limits)),
+            dispatcher: Arc::new(Dispatcher::new(self.only_server, self.limits.clamped())),
             endpoints: Endpoints::default(),
             trusted: self.trusted,
-        }))
+        })))
     }
 }
 

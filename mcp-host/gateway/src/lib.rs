@@ -2,6 +2,7 @@
 
 mod access;
 mod dispatch;
+mod endpoints;
 mod error;
 mod gateway;
 mod http;
@@ -10,7 +11,7 @@ mod metrics;
 mod stdio;
 
 pub use access::Access;
-pub use error::Error;
+pub use error::{Error, ErrorKind};
 pub use gateway::{Gateway, GatewayBuilder};
 pub use limits::Limits;
 

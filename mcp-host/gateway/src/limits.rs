@@ -1,13 +1,17 @@
 use std::time::Duration;
 
 use mcp_host::protocol::ReceiveLimits;
-use tokio::sync::{Semaphore, SemaphorePermit};
+
+const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
+/// Sessions are swept at least as often as they expire.
+const SHORTEST_SESSION: Duration = Duration::from_millis(50);
 
 /// The bounds that a gateway sets its clients. Start from the default and change what you need.
+/// For a time, `Duration::MAX` means no limit.
 ///
 /// ```
 /// let mut limits = mcp_host_gateway::Limits::default();
-/// limits.requests = 500;
+/// limits.requests_in_flight = 500;
 /// ```
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -19,7 +23,7 @@ pub struct Limits {
     /// Open HTTP connections: 30,000. Further ones wait to be accepted.
     pub connections: usize,
     /// Requests in flight: 10,000.
-    pub requests: usize,
+    pub requests_in_flight: usize,
     /// Open streams of change notifications: 10,000.
     pub streams: usize,
     /// The resources that one session or stream subscribes to: 1,000.
@@ -29,21 +33,21 @@ pub struct Limits {
     /// Calls to legacy servers that wait for a modern client's answer: 1,000.
     pub parked_calls: usize,
     /// How long such a call waits: 10 minutes.
-    pub answer_time: Duration,
+    pub answer_timeout: Duration,
     /// How long a list waits for a slow server: 3 s.
-    pub list_time: Duration,
+    pub list_timeout: Duration,
     /// How long a new connection has to send its first request's headers: 10 s.
-    pub header_time: Duration,
+    pub header_timeout: Duration,
     /// How long a connection then stays open between requests: 2 minutes.
-    pub keep_alive_time: Duration,
+    pub keep_alive_timeout: Duration,
     /// How long a request's body may take to arrive: 60 s.
-    pub body_time: Duration,
+    pub body_timeout: Duration,
     /// How long an HTTP client may read nothing of what is waiting for it: 30 s.
-    pub write_time: Duration,
+    pub write_timeout: Duration,
     /// How long an unused legacy session is kept: 24 hours.
-    pub session_time: Duration,
+    pub session_idle_timeout: Duration,
     /// How long shutdown waits for requests in flight: 25 s.
-    pub drain_time: Duration,
+    pub drain_timeout: Duration,
 }
 
 impl Default for Limits {
@@ -52,42 +56,38 @@ impl Default for Limits {
             message_bytes: ReceiveLimits::MESSAGE_BYTES,
             receiving_bytes: ReceiveLimits::TOTAL_BYTES,
             connections: 30_000,
-            requests: 10_000,
+            requests_in_flight: 10_000,
             streams: 10_000,
             subscriptions: 1_000,
             sessions: 50_000,
             parked_calls: 1_000,
-            answer_time: Duration::from_secs(10 * 60),
-            list_time: Duration::from_secs(3),
-            header_time: Duration::from_secs(10),
-            keep_alive_time: Duration::from_secs(2 * 60),
-            body_time: Duration::from_secs(60),
-            write_time: Duration::from_secs(30),
-            session_time: Duration::from_secs(24 * 60 * 60),
-            drain_time: Duration::from_secs(25),
+            answer_timeout: Duration::from_secs(10 * 60),
+            list_timeout: Duration::from_secs(3),
+            header_timeout: Duration::from_secs(10),
+            keep_alive_timeout: Duration::from_secs(2 * 60),
+            body_timeout: Duration::from_secs(60),
+            write_timeout: Duration::from_secs(30),
+            session_idle_timeout: Duration::from_secs(24 * 60 * 60),
+            drain_timeout: Duration::from_secs(25),
         }
     }
 }
 
-/// Room for a number of things at once, which refuses rather than queues.
-pub(crate) struct Room {
-    setting: &'static str,
-    limit: usize,
-    free: Semaphore,
-}
-
-impl Room {
-    pub(crate) fn new(setting: &'static str, limit: usize) -> Self {
-        let limit = limit.min(Semaphore::MAX_PERMITS);
-        Self { setting, limit, free: Semaphore::new(limit) }
-    }
-
-    pub(crate) fn enter(&self) -> Result<SemaphorePermit<'_>, crate::dispatch::Failure> {
-        let full = |_| crate::dispatch::Failure::at_limit(self.setting, self.limit);
-        self.free.try_acquire().map_err(full)
-    }
-
-    pub(crate) fn occupied(&self) -> usize {
-        self.limit - self.free.available_permits()
+impl Limits {
+    /// Keeps each time within what a timer can take, so that `Duration::MAX` means no limit.
+    pub(crate) fn clamped(mut self) -> Self {
+        for time in [
+            &mut self.answer_timeout,
+            &mut self.list_timeout,
+            &mut self.header_timeout,
+            &mut self.keep_alive_timeout,
+            &mut self.body_timeout,
+            &mut self.write_timeout,
+            &mut self.drain_timeout,
+        ] {
+            *time = LONGEST_TIME.min(*time);
+        }
+        self.session_idle_timeout = self.session_idle_timeout.max(SHORTEST_SESSION);
+        self
     }
 }

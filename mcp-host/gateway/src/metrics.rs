@@ -9,7 +9,7 @@ use crate::dispatch::Method;
 
 /// The upper bounds of the duration buckets, in milliseconds.
 const BUCKETS: [u64; 9] = [1, 5, 25, 100, 500, 2_500, 10_000, 60_000, 300_000];
-const REFUSALS: [u16; 9] = [400, 401, 403, 404, 406, 408, 413, 415, 503];
+const REFUSALS: [u16; 10] = [400, 401, 403, 404, 405, 406, 408, 413, 415, 503];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {
@@ -99,7 +99,7 @@ impl Metrics {
 }
 
 fn describe(out: &mut String, name: &str, kind: &str, help: &str) -> Result<String, fmt::Error> {
-    let name = format!("mcp_gateway_{name}");
+    let name = format!("mcp_host_gateway_{name}");
     writeln!(out, "# HELP {name} {help}\n# TYPE {name} {kind}")?;
     Ok(name)
 }

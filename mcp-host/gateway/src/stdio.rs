@@ -5,8 +5,8 @@ use std::pin::pin;
 use std::sync::Arc;
 
 use futures_util::{FutureExt, StreamExt};
+use http::StatusCode;
 use mcp_host::Caller;
-use mcp_host::protocol::RpcError;
 use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt, BufWriter};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -41,7 +41,7 @@ pub(crate) async fn serve(
     };
     tokio::select! {
         (written, ()) = async { tokio::join!(writing, conversation.drain()) } => written.and(read),
-        () = sleep(dispatcher.limits.drain_time) => read,
+        () = sleep(dispatcher.limits.drain_timeout) => read,
         () = shutdown => read,
     }
 }
@@ -61,7 +61,7 @@ impl Conversation<'_> {
         let mut lines = FramedRead::new(input, Lines::new(limits.message_bytes));
         // Beyond this, tasks are only waiting for a client that does not read.
         let most_tasks =
-            limits.requests.saturating_add(limits.streams).saturating_add(QUEUED_LINES);
+            limits.requests_in_flight.saturating_add(limits.streams).saturating_add(QUEUED_LINES);
         loop {
             tokio::select! {
                 Some(_) = self.tasks.join_next() => {}
@@ -144,7 +144,7 @@ impl Lines {
                 let message = format!(
                     "a message is larger than the limit of {limit} bytes (`message_bytes`)"
                 );
-                Ok(Some(Err(Failure::new(RpcError::INVALID_REQUEST, message))))
+                Ok(Some(Err(Failure::refusal(StatusCode::PAYLOAD_TOO_LARGE, message))))
             }
         }
     }

@@ -6,7 +6,7 @@ use mcp_host::{Config, Host, HostBuilder, LogLevel, Request};
 use tracing::Level;
 
 use super::Context;
-use crate::failure::Outcome;
+use crate::failure::{Outcome, Problem};
 use crate::login::Login;
 use crate::ui::{self, Label};
 
@@ -36,14 +36,14 @@ impl Context {
         config: Config,
         scope: Scope,
         login: Login,
-        build: impl FnOnce(HostBuilder) -> Host,
-    ) -> Session {
+        build: impl FnOnce(HostBuilder) -> Result<Host, Problem>,
+    ) -> Result<Session, Problem> {
         let oauth = login.authorizer();
         let builder = Host::builder(config).scope(scope).authorizer(oauth.clone());
         let builder = self.options.timeout.into_iter().fold(builder, HostBuilder::timeout);
         let builder =
             self.server_log_level().into_iter().fold(builder, HostBuilder::server_log_level);
-        Session { host: build(self.recorder.attach(builder)), oauth }
+        Ok(Session { host: build(self.recorder.attach(builder))?, oauth })
     }
 }
 

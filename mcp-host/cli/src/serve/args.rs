@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use clap::{Args, ValueEnum, ValueHint};
 use mcp_host::HostBuilder;
-use mcp_host_gateway::{Gateway, GatewayBuilder, Limits};
+use mcp_host_gateway::{Error, Gateway, GatewayBuilder, Limits};
 
 use crate::context::server_id;
 use crate::logging::Format;
@@ -68,10 +68,11 @@ impl ServeArgs {
         }
     }
 
-    pub(super) fn gateway(&self, host: HostBuilder) -> Gateway {
+    pub(super) fn gateway(&self, host: HostBuilder) -> Result<Gateway, Error> {
         let mut limits = Limits::default();
-        limits.requests = self.max_requests.map_or(limits.requests, usize::from);
-        limits.drain_time = self.drain_timeout.unwrap_or(limits.drain_time);
+        limits.requests_in_flight =
+            self.max_requests.map_or(limits.requests_in_flight, usize::from);
+        limits.drain_timeout = self.drain_timeout.unwrap_or(limits.drain_timeout);
         let builder = Gateway::builder(host).limits(limits);
         let builder =
             self.server().map(server_id).into_iter().fold(builder, GatewayBuilder::only_server);

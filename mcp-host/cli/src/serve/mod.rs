@@ -88,8 +88,8 @@ async fn start(args: &ServeArgs, context: &Context) -> Outcome {
     };
     let mut gateway = None;
     let session = context.session(setup.config.clone(), scope, login, |host| {
-        gateway.insert(args.gateway(host)).host().clone()
-    });
+        Ok(gateway.insert(args.gateway(host).map_err(problem)?).host().clone())
+    })?;
     let service =
         Service { args, context, gateway: gateway.expect("the host was built"), variables };
     let outcome = service.run(setup, triggers, &mut signals).await;
@@ -127,7 +127,7 @@ impl Service<'_> {
                 .gateway
                 .serve_stdio(&self.caller()?, input, output, drain)
                 .await
-                .map_err(problem);
+                .map_err(broken);
         };
         let listener = self.gateway.bind(address).await.map_err(problem)?;
         // Scripts wait for this line, so it is written at every log level.
@@ -143,8 +143,7 @@ impl Service<'_> {
                 )
             }
         });
-        listener.serve(drain).await;
-        Ok(())
+        listener.serve(drain).await.map_err(broken)
     }
 
     fn caller(&self) -> Result<Caller, Problem> {
@@ -176,15 +175,24 @@ impl Service<'_> {
     }
 }
 
+/// Why the gateway can't start or reload.
 fn problem(error: Error) -> Problem {
-    match error {
-        Error::Host(error) => error.into(),
-        Error::Unguarded { .. } => {
-            Problem::usage(error).with_help("add --token-env VAR, or --agents FILE")
+    let problem = Problem::usage(with_cause(&error));
+    match error.kind() {
+        mcp_host_gateway::ErrorKind::Unguarded => {
+            problem.with_help("add --token-env VAR, or --agents FILE")
         }
-        Error::Stdio { .. } => Problem::new(ErrorKind::Connect, error),
-        _ => Problem::usage(error),
+        _ => problem,
     }
+}
+
+/// Why the gateway can't go on.
+fn broken(error: Error) -> Problem {
+    Problem::new(ErrorKind::Connect, with_cause(&error))
+}
+
+fn with_cause(error: &dyn std::error::Error) -> String {
+    error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
 }
 
 fn no_room(error: std::io::Error) -> Problem {

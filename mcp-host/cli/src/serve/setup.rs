@@ -64,7 +64,7 @@ impl Setup {
             }
             self.agent_ids.push(id.to_owned());
         }
-        Access::from_file(file).map_err(problem)
+        Access::from_agents_file(file).map_err(problem)
     }
 
     /// Grants access, and warns of the entries that the agents can't use.

@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use mcp_host::protocol::{Message, RequestId, RpcError};
+use mcp_host::protocol::RpcError;
 use mcp_host::{
-    Caller, ErrorKind, PromptResult, Question, RawObject, ResourceResult, Server, Step, ToolResult,
+    Caller, ErrorKind, PromptResult, RawObject, ResourceResult, Server, Step, ToolResult,
 };
 use serde_json::json;
 use serde_json::value::RawValue;
 
 use super::parking::{self, State};
-use super::relay::{Answerer, Ending, Event, Flight};
-use super::{Client, Dispatcher, Failure, Method, Request, mirrored, results, wire};
+use super::relay::{Ending, Event, Flight};
+use super::{Client, Dispatcher, Failure, Method, Request, asking, mirrored, results, wire};
 
 impl Dispatcher {
     pub(super) async fn call(
@@ -31,14 +31,19 @@ impl Dispatcher {
                 Some(State::Upstream(state)) => self.launch(&request, Some(state), caller).await?,
                 None => self.launch(&request, None, caller).await?,
             };
-        let mut asked = Asked { client, ids: Vec::new() };
         loop {
             let message = match flight.next().await {
                 Event::End(ending) => return conclude(ending, &request),
-                Event::Question(question, answerer) if request.is_modern => {
+                Event::Question(question, answerer, _) if request.is_modern => {
                     return self.park(flight, &question, answerer, &request, caller);
                 }
-                Event::Question(question, answerer) => asked.ask(&question, answerer),
+                Event::Question(question, answerer, keeper) => {
+                    // Boxed, to keep the future of every call small.
+                    if let Some(asked) = Box::pin(asking::ask(client, &question, answerer)).await {
+                        let _ = keeper.send(asked);
+                    }
+                    continue;
+                }
                 Event::Progress(progress) => request.progress_token.as_deref().map(|token| {
                     let params = Tokened { progress_token: token, progress };
                     wire::notification("notifications/progress", &params)
@@ -48,10 +53,8 @@ impl Dispatcher {
                     is_wanted.then(|| wire::notification("notifications/message", &message))
                 }
             };
-            if let Some(message) = message
-                && client.outbox.send(message).await.is_err()
-            {
-                asked.withdraw();
+            if let Some(message) = message {
+                let _ = client.outbox.send(message).await;
             }
         }
     }
@@ -174,41 +177,9 @@ fn conclude(ending: Ending, request: &Request) -> Result<String, Failure> {
         (Step::Complete(result), true, _) => results::complete(result),
         (Step::Complete(result), false, _) => results::for_legacy(result),
         _ => {
-            return Err(Failure::new(RpcError::INTERNAL_ERROR, "its result is of an unknown type"));
+            let message = "its result is of an unknown type";
+            return Err(Failure::of_kind(ErrorKind::Protocol, RpcError::INTERNAL_ERROR, message)
+                .after_start());
         }
     })
-}
-
-/// The questions that one request has put to a legacy client. They end with it.
-struct Asked<'a> {
-    client: &'a Client,
-    ids: Vec<i64>,
-}
-
-impl Asked<'_> {
-    fn ask(&mut self, question: &Question, answerer: Answerer) -> Option<String> {
-        let mut params = RawObject::parse(question.params()).unwrap_or_default();
-        // Only the legacy revisions have this member, and they require it.
-        if params.get_as("mode") == Some("url") && params.get("elicitationId").is_none() {
-            params.insert("elicitationId", &wire::unguessable().ok()?).ok()?;
-        }
-        let id = self.client.session.as_ref()?.expect_answer(answerer);
-        self.ids.push(id);
-        let (id, method) = (RequestId::Number(id), question.method().to_owned());
-        Some(wire::message(&Message::Request { id, method, params: Some(params.to_raw()) }))
-    }
-
-    fn withdraw(&mut self) {
-        let Client { session: Some(session), outbox, .. } = self.client else { return };
-        for id in self.ids.drain(..).filter(|&id| session.withdraw(id).is_some()) {
-            let params = json!({"requestId": id});
-            let _ = outbox.try_send(wire::notification("notifications/cancelled", &params));
-        }
-    }
-}
-
-impl Drop for Asked<'_> {
-    fn drop(&mut self) {
-        self.withdraw();
-    }
 }

@@ -147,7 +147,8 @@ impl Dispatcher {
     async fn follow(&self, caller: &Caller) {
         let mut servers = self.servers(caller).unwrap_or_default();
         servers.retain(|server| matches!(server.state(), ServerState::Connected(_)));
-        let _ = timeout(self.limits.list_time, join_all(servers.iter().map(|s| s.connect()))).await;
+        let _ =
+            timeout(self.limits.list_timeout, join_all(servers.iter().map(|s| s.connect()))).await;
     }
 }
 

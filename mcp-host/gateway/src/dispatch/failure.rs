@@ -3,7 +3,7 @@
 use http::StatusCode;
 use mcp_host::protocol::{Message, RequestId, RpcError};
 use mcp_host::{Error, ErrorKind};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::{Reply, wire};
 
@@ -21,18 +21,21 @@ impl Failure {
         Self { status: StatusCode::OK, error: RpcError::new(code, message) }
     }
 
+    pub(super) fn of_kind(kind: ErrorKind, code: i64, message: impl Into<String>) -> Self {
+        Self::new(code, message).with_data(&json!({"kind": kind.as_str()}))
+    }
+
     /// A request that is turned down for how it was sent.
     pub(crate) fn refusal(status: StatusCode, message: impl Into<String>) -> Self {
-        Self::new(RpcError::INVALID_REQUEST, message).with_status(status)
+        Self::of_kind(ErrorKind::Usage, RpcError::INVALID_REQUEST, message).with_status(status)
     }
 
     pub(super) fn invalid_params(message: impl Into<String>) -> Self {
-        Self::new(RpcError::INVALID_PARAMS, message)
+        Self::of_kind(ErrorKind::Usage, RpcError::INVALID_PARAMS, message)
     }
 
     pub(crate) fn overloaded(message: impl Into<String>) -> Self {
-        Self::new(RpcError::INTERNAL_ERROR, message)
-            .with_data(&json!({"kind": ErrorKind::Overloaded.as_str()}))
+        Self::of_kind(ErrorKind::Overloaded, RpcError::INTERNAL_ERROR, message)
             .with_status(StatusCode::SERVICE_UNAVAILABLE)
     }
 
@@ -46,6 +49,19 @@ impl Failure {
 
     pub(super) fn with_data(self, data: &Value) -> Self {
         Self { error: self.error.with_data(wire::raw(data)), ..self }
+    }
+
+    /// Adds a member to data that is the gateway's own.
+    pub(super) fn with_member(self, key: &str, value: impl Into<Value>) -> Self {
+        let data = self.error.data().and_then(|data| serde_json::from_str(data.get()).ok());
+        let mut data: Map<_, _> = data.unwrap_or_default();
+        data.insert(key.to_owned(), value.into());
+        self.with_data(&data.into())
+    }
+
+    /// Marks a call that has begun. No status may then invite the client to repeat it.
+    pub(super) fn after_start(self) -> Self {
+        self.with_member("may_have_run", true).with_status(StatusCode::OK)
     }
 
     fn with_code(self, code: i64) -> Self {
@@ -93,18 +109,17 @@ impl From<Error> for Failure {
                 (RpcError::INVALID_PARAMS, StatusCode::OK)
             }
             (ErrorKind::Refused, _) => (RpcError::INVALID_PARAMS, error.http_status()),
-            // That status invites a repeat, so it is only for what did not run.
-            (ErrorKind::Overloaded | ErrorKind::Closed, _) if !error.may_have_run() => {
+            (ErrorKind::Overloaded | ErrorKind::Closed, _) => {
                 (RpcError::INTERNAL_ERROR, error.http_status())
             }
             _ => (RpcError::INTERNAL_ERROR, StatusCode::OK),
         };
-        let mut data = json!({"kind": error.kind().as_str()});
+        let mut failure = Self::of_kind(error.kind(), code, error.to_string()).with_status(status);
         for (key, value) in [("server", error.server_id()), ("code", error.refusal_code())] {
             if let Some(value) = value {
-                data[key] = value.into();
+                failure = failure.with_member(key, value);
             }
         }
-        Self::new(code, error.to_string()).with_data(&data).with_status(status)
+        if error.may_have_run() { failure.after_start() } else { failure }
     }
 }

@@ -29,7 +29,7 @@ impl Dispatcher {
         let mut result = self.introduction(caller).await;
         result["protocolVersion"] =
             requested.unwrap_or(ProtocolVersion::V2025_11_25).as_str().into();
-        result["serverInfo"] = json!({"name": results::NAME, "version": results::VERSION});
+        result["serverInfo"] = results::SERVER_INFO.parse().unwrap_or_default();
         Ok(result.to_string())
     }
 

@@ -18,6 +18,7 @@ use super::{CallerKey, Dispatcher, Failure, Method, Request, results, wire};
 /// How long a list that came late stands in for a server that is still slow.
 const KEPT_FOR: Duration = Duration::from_secs(10 * 60);
 const LATECOMERS: usize = 10_000;
+const SWEEP_PERIOD: Duration = Duration::from_secs(1);
 /// A stream that falls further behind than this takes every list to have changed.
 const UNHEARD_ARRIVALS: usize = 1024;
 
@@ -74,6 +75,7 @@ type Fetch = BoxFuture<'static, Result<Items, Error>>;
 /// The lists that missed their deadline. Each is waited for once, however often it is asked for.
 pub(super) struct Latecomers {
     all: Mutex<HashMap<Key, Latecomer>>,
+    swept: Mutex<Instant>,
     /// Tells the clients' streams of each list that arrived and differs from what was served.
     arrivals: broadcast::Sender<(CallerKey, Change)>,
 }
@@ -145,11 +147,15 @@ impl Dispatcher {
             return Ok(items);
         }
         let mut fetch: Fetch = Box::pin(fetch(kind, server.clone(), self.only_server.is_none()));
-        if let Ok(outcome) = timeout(self.limits.list_time, &mut fetch).await {
+        if let Ok(outcome) = timeout(self.limits.list_timeout, &mut fetch).await {
             self.latecomers.all.lock().remove(&key);
             return outcome;
         }
-        let (items, is_first) = self.latecomers.enter(&key, server);
+        let Some((items, is_first)) = self.latecomers.enter(&key, server) else {
+            let (agent, id) = (who.agent.as_deref(), server.id());
+            tracing::warn!(agent, "left out of a list: server `{id}` is one of too many slow ones");
+            return Ok(Items::default());
+        };
         if is_first {
             let (agent, list) = (who.agent.as_deref(), kind.member());
             tracing::warn!(
@@ -210,7 +216,11 @@ impl Arrivals {
 
 impl Default for Latecomers {
     fn default() -> Self {
-        Self { all: Mutex::default(), arrivals: broadcast::Sender::new(UNHEARD_ARRIVALS) }
+        Self {
+            all: Mutex::default(),
+            swept: Mutex::new(Instant::now()),
+            arrivals: broadcast::Sender::new(UNHEARD_ARRIVALS),
+        }
     }
 }
 
@@ -227,16 +237,23 @@ impl Latecomers {
     }
 
     /// Returns what to serve meanwhile, and whether it falls to this request to wait.
-    fn enter(&self, key: &Key, server: &Server) -> (Items, bool) {
-        let mut all = self.all.lock();
-        let is_full = all.len() >= LATECOMERS;
-        all.retain(|_, late| late.arrived.is_none_or(|at| !is_full && at.elapsed() < KEPT_FOR));
+    /// `None` means that there is no room.
+    fn enter(&self, key: &Key, server: &Server) -> Option<(Items, bool)> {
+        let (mut all, mut swept) = (self.all.lock(), self.swept.lock());
+        if swept.elapsed() >= SWEEP_PERIOD {
+            let is_full = all.len() >= LATECOMERS;
+            all.retain(|_, late| late.arrived.is_none_or(|at| !is_full && at.elapsed() < KEPT_FOR));
+            *swept = Instant::now();
+        }
         let known = all.remove(key).filter(|late| late.is(server));
+        if all.len() >= LATECOMERS {
+            return None;
+        }
         let is_first = known.as_ref().is_none_or(|late| late.arrived.is_some());
         let items = known.map(|late| late.items).unwrap_or_default();
         let server = server.resolution().server().cloned();
         all.insert(key.clone(), Latecomer { server, items: items.clone(), arrived: None });
-        (items, is_first)
+        Some((items, is_first))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Answers a client's messages, whichever transport they came by.
 
+mod asking;
 mod call;
 mod capabilities;
 mod changes;
@@ -12,11 +13,13 @@ mod relay;
 mod request;
 mod resources;
 mod results;
+mod room;
 mod session;
 mod wire;
 
+use std::future::ready;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use futures_util::FutureExt;
 use futures_util::future::{Abortable, join_all};
@@ -32,10 +35,10 @@ use self::lists::Latecomers;
 use self::parking::Parking;
 pub(crate) use self::relay::refusals;
 pub(crate) use self::request::{Method, Request};
+use self::room::Room;
 pub(crate) use self::session::Session;
 pub(crate) use self::wire::{Incoming, unguessable};
 use crate::Limits;
-use crate::limits::Room;
 use crate::metrics::{Metrics, Outcome};
 
 pub(crate) struct Dispatcher {
@@ -85,7 +88,7 @@ impl Dispatcher {
     pub(crate) fn new(only_server: Option<String>, limits: Limits) -> Self {
         Self {
             metrics: Metrics::default(),
-            requests: Room::new("requests", limits.requests),
+            requests: Room::new("requests_in_flight", limits.requests_in_flight),
             streams: Room::new("streams", limits.streams),
             parking: Parking::default(),
             latecomers: Latecomers::default(),
@@ -110,18 +113,25 @@ impl Dispatcher {
             client.session?.hear(message);
             return None;
         };
-        Some(self.start(id, Request::read(&method, params, None), client))
+        Some(match Request::read(&method, params, None) {
+            Ok(request) => self.start(id, request, client),
+            Err(failure) => {
+                Box::pin(ready(Some(self.refuse(&id, Method::named(&method), failure))))
+            }
+        })
     }
 
-    pub(crate) fn start(
-        self: &Arc<Self>,
-        id: RequestId,
-        request: Result<Request, Failure>,
-        client: Client,
-    ) -> Work {
-        let request = match request.and_then(|request| request.in_session(&client)) {
+    /// Answers and counts a request that fails before its work has started.
+    pub(crate) fn refuse(&self, id: &RequestId, method: Method, failure: Failure) -> Reply {
+        self.metrics.count_request(method, Outcome::Error, Duration::ZERO);
+        failure.reply(Some(id))
+    }
+
+    pub(crate) fn start(self: &Arc<Self>, id: RequestId, request: Request, client: Client) -> Work {
+        let method = request.method;
+        let request = match request.in_session(&client) {
             Ok(request) => request,
-            Err(failure) => return Box::pin(std::future::ready(Some(failure.reply(Some(&id))))),
+            Err(failure) => return Box::pin(ready(Some(self.refuse(&id, method, failure)))),
         };
         let dispatcher = Arc::clone(self);
         let running = client.session.as_ref().map(|session| session.begin(&id));

@@ -80,11 +80,10 @@ impl Dispatcher {
         let result = input_required(&ticket, question);
         let (mut calls, limit) = (self.parking.0.lock(), self.limits.parked_calls);
         if calls.len() >= limit {
-            // The call has begun, so the client must not be invited to repeat it.
-            return Err(Failure::at_limit("parked_calls", limit).with_status(http::StatusCode::OK));
+            return Err(Failure::at_limit("parked_calls", limit).after_start());
         }
         let (dispatcher, expired, wait) =
-            (Arc::downgrade(self), ticket.clone(), self.limits.answer_time);
+            (Arc::downgrade(self), ticket.clone(), self.limits.answer_timeout);
         let expiry = tokio::spawn(async move {
             tokio::time::sleep(wait).await;
             let _cancelled = dispatcher.upgrade().and_then(|d| d.parking.0.lock().remove(&expired));

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
 
 use super::Request;
+use super::asking::Keeper;
 use super::capabilities::Capabilities;
 
 /// Progress and log messages beyond this many are dropped while the client is not reading.
@@ -21,7 +22,7 @@ pub(super) type Ending = Result<Step<Box<RawValue>>, Error>;
 pub(super) enum Event {
     Progress(Progress),
     Log(LogMessage),
-    Question(Question, Answerer),
+    Question(Question, Answerer, Keeper),
     End(Ending),
 }
 
@@ -71,7 +72,8 @@ impl Flight {
             },
         };
         while let Ok(event) = events.try_recv() {
-            if !matches!(event, Event::Question(..)) {
+            // A question is still wanted if the host has left it to another call of this caller.
+            if !matches!(&event, Event::Question(_, answerer, _) if answerer.is_closed()) {
                 self.ending = Some(ending);
                 return event;
             }
@@ -121,8 +123,8 @@ fn relays(events: &mpsc::Sender<Event>, can: &Capabilities) -> Handlers {
 }
 
 async fn ask(events: mpsc::Sender<Event>, question: Question) -> Result<Box<RawValue>, RpcError> {
-    let (answerer, answer) = oneshot::channel();
-    let _ = events.send(Event::Question(question, answerer)).await;
+    let ((answerer, answer), (keeper, _asked)) = (oneshot::channel(), oneshot::channel());
+    let _ = events.send(Event::Question(question, answerer, keeper)).await;
     let gone = |_| Err(RpcError::new(RpcError::INTERNAL_ERROR, "the client gave no answer"));
     answer.await.unwrap_or_else(gone)
 }

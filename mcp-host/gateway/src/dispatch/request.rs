@@ -28,7 +28,7 @@ macro_rules! methods {
                 match self { $(Self::$variant => $name,)* }
             }
 
-            fn named(name: &str) -> Self {
+            pub(crate) fn named(name: &str) -> Self {
                 match name { $($name => Self::$variant,)* _ => Self::Other }
             }
         }

@@ -2,8 +2,7 @@
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use mcp_host::{Caller, Error, Server, ServerState};
-use serde_json::json;
+use mcp_host::{Caller, Error, ErrorKind, Server, ServerState};
 use tokio::time::timeout;
 
 use super::failure::RESOURCE_NOT_FOUND;
@@ -30,19 +29,21 @@ impl Dispatcher {
             return Ok(servers.remove(0));
         }
         let mut claims = vec![None; servers.len()];
-        let _ = timeout(self.limits.list_time, collect(&servers, uri, &mut claims)).await;
+        let _ = timeout(self.limits.list_timeout, collect(&servers, uri, &mut claims)).await;
         let best = claims.iter().flatten().copied().max().unwrap_or(Claim::None);
         let mut claimants = (0..servers.len()).filter(|&index| claims[index] == Some(best));
         // A guess must be the only one, or the URI would be shown to a server that it is not for.
+        let may_guess = best > Claim::None && claims.iter().all(Option::is_some);
         match (claimants.next(), claimants.next()) {
             (Some(first), _) if best >= Claim::Template => Ok(servers.swap_remove(first)),
-            (Some(only), None) if best > Claim::None => Ok(servers.swap_remove(only)),
+            (Some(only), None) if may_guess => Ok(servers.swap_remove(only)),
             _ => {
                 let silent = servers.iter().zip(&claims).filter(|(_, claim)| claim.is_none());
                 let silent: String =
                     silent.map(|(s, _)| format!("; `{}` could not be asked", s.id())).collect();
                 let message = format!("no server lists this resource{silent}");
-                Err(Failure::new(RESOURCE_NOT_FOUND, message).with_data(&json!({"uri": uri})))
+                Err(Failure::of_kind(ErrorKind::NotFound, RESOURCE_NOT_FOUND, message)
+                    .with_member("uri", uri))
             }
         }
     }

@@ -9,15 +9,17 @@ use serde_json::value::RawValue;
 
 use super::wire::into_text;
 
-pub(super) const NAME: &str = "mcp-host";
-pub(super) const VERSION: &str = env!("CARGO_PKG_VERSION");
+macro_rules! server_info {
+    () => {
+        concat!(r#"{"name":"mcp-host","version":""#, env!("CARGO_PKG_VERSION"), r#""}"#)
+    };
+}
+
+pub(super) const SERVER_INFO: &str = server_info!();
 
 const COMPLETE: &str = r#""resultType":"complete""#;
-const SIGNATURE: &str = concat!(
-    r#""_meta":{"io.modelcontextprotocol/serverInfo":{"name":"mcp-host","version":""#,
-    env!("CARGO_PKG_VERSION"),
-    r#""}}"#
-);
+const SIGNATURE: &str =
+    concat!(r#""_meta":{"io.modelcontextprotocol/serverInfo":"#, server_info!(), "}");
 
 static RESULT_TYPE: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""resultType""#));
 static META: LazyLock<Finder> = LazyLock::new(|| Finder::new(r#""_meta""#));

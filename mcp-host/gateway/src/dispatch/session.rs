@@ -35,6 +35,7 @@ struct State {
     serial: i64,
     running: HashMap<RequestId, (i64, AbortHandle)>,
     questions: HashMap<i64, Answerer>,
+    cannot_answer: bool,
     subscriptions: HashMap<String, Subscription>,
     /// Ends the one stream that notifications go to.
     stream: Option<CancellationToken>,
@@ -119,12 +120,15 @@ impl Session {
         }
     }
 
-    /// Returns the id under which the client is to be asked.
-    pub(super) fn expect_answer(&self, answerer: Answerer) -> i64 {
+    /// Returns the id under which the client is to be asked, if it can still answer.
+    pub(super) fn expect_answer(&self, answerer: Answerer) -> Option<i64> {
         let mut state = self.state.lock();
+        if state.cannot_answer {
+            return None;
+        }
         let id = state.next_serial();
         state.questions.insert(id, answerer);
-        id
+        Some(id)
     }
 
     pub(super) fn withdraw(&self, question: i64) -> Option<Answerer> {
@@ -168,9 +172,11 @@ impl Session {
         next
     }
 
-    /// Fails the questions that are open, since the client can no longer answer.
+    /// Fails open and later questions, since the client can no longer answer.
     pub(crate) fn stop_asking(&self) {
-        self.state.lock().questions.clear();
+        let mut state = self.state.lock();
+        state.cannot_answer = true;
+        state.questions.clear();
     }
 
     /// Cancels everything that the client has started.

@@ -33,7 +33,7 @@ impl Incoming {
         Message::parse_each(bytes, |message| batch.push(message)).map_err(unreadable)?;
         if batch.len() > BATCH_MESSAGES {
             let message = format!("a batch holds at most {BATCH_MESSAGES} messages");
-            return Err(malformed(RpcError::INVALID_REQUEST, &message));
+            return Err(Failure::refusal(StatusCode::BAD_REQUEST, message));
         }
         Ok(Self::Batch(batch))
     }

@@ -16,8 +16,9 @@ use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use super::{Site, guard, respond};
-use crate::access::{Endpoint, Place};
+use crate::access::Place;
 use crate::dispatch::{Client, Failure, Incoming, Lifetime, Method, Request, Session, Work};
+use crate::endpoints::Endpoint;
 
 const QUEUED_MESSAGES: usize = 16;
 
@@ -44,7 +45,10 @@ impl Site {
                 .sessions
                 .end(&visit.headers, &visit.endpoint)
                 .map(|()| StatusCode::OK.into_response()),
-            _ => Ok((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")]).into_response()),
+            _ => {
+                self.dispatcher().metrics.count_refusal(StatusCode::METHOD_NOT_ALLOWED);
+                Ok((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")]).into_response())
+            }
         };
         response.unwrap_or_else(|failure| self.reply(failure.reply(None)))
     }
@@ -72,10 +76,10 @@ impl Visit<'_> {
         let late = |_| {
             Failure::refusal(
                 StatusCode::REQUEST_TIMEOUT,
-                "the body did not arrive in time (`body_time`)",
+                "the body did not arrive in time (`body_timeout`)",
             )
         };
-        let body = timeout(self.site.dispatcher().limits.body_time, self.read(body)).await;
+        let body = timeout(self.site.dispatcher().limits.body_timeout, self.read(body)).await;
         let incoming = Incoming::parse(&body.map_err(late)??)?;
         let Incoming::One(Message::Request { id, method, params }) = incoming else {
             return self.post_other(incoming).await;
@@ -84,7 +88,9 @@ impl Visit<'_> {
             Ok(request) => self.post_request(&id, request).await,
             Err(failure) => Err(failure),
         };
-        Ok(answered.unwrap_or_else(|failure| self.site.reply(failure.reply(Some(&id)))))
+        Ok(answered.unwrap_or_else(|failure| {
+            self.site.reply(self.site.dispatcher().refuse(&id, Method::named(&method), failure))
+        }))
     }
 
     async fn read(&self, body: Body) -> Result<Bytes, Failure> {
@@ -119,7 +125,7 @@ impl Visit<'_> {
             let (client, messages) = self.client(None)?;
             return Ok(self
                 .site
-                .answer(dispatcher.start(id.clone(), Ok(request), client), messages)
+                .answer(dispatcher.start(id.clone(), request, client), messages)
                 .await);
         }
         if request.method == Method::Initialize {
@@ -128,7 +134,7 @@ impl Visit<'_> {
         let (client, messages) = self.client(Some(self.session()?))?;
         Ok(self
             .site
-            .answer(self.detach(dispatcher.start(id.clone(), Ok(request), client)), messages)
+            .answer(self.detach(dispatcher.start(id.clone(), request, client)), messages)
             .await)
     }
 
@@ -136,14 +142,14 @@ impl Visit<'_> {
         let (dispatcher, session) = (self.site.dispatcher(), Session::new());
         let (client, messages) = self.client(Some(Arc::clone(&session)))?;
         let mut response =
-            self.site.answer(dispatcher.start(id.clone(), Ok(request), client), messages).await;
+            self.site.answer(dispatcher.start(id.clone(), request, client), messages).await;
         if session.is_initialized() && response.status().is_success() {
-            let id = self.site.sessions.insert(
-                session,
-                Arc::clone(&self.endpoint),
-                dispatcher.limits.sessions,
-            )?;
-            response.headers_mut().insert(SESSION_ID, id);
+            let (owner, limit) = (Arc::clone(&self.endpoint), dispatcher.limits.sessions);
+            match self.site.sessions.insert(session, owner, limit) {
+                Ok(session_id) => _ = response.headers_mut().insert(SESSION_ID, session_id),
+                // Not returned as a failure, since the request has been counted.
+                Err(failure) => response = self.site.reply(failure.reply(Some(id))),
+            }
         }
         Ok(response)
     }

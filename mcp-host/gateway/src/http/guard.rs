@@ -3,10 +3,11 @@
 use std::net::IpAddr;
 
 use http::header::{AUTHORIZATION, HOST, ORIGIN};
-use http::uri::Authority;
+use http::uri::{Authority, Scheme};
 use http::{HeaderMap, HeaderValue, StatusCode};
 
 use crate::dispatch::Failure;
+use crate::{Error, ErrorKind};
 
 /// The origins and host names that are accepted beside the loopback ones.
 #[derive(Debug, Default)]
@@ -16,6 +17,18 @@ pub(crate) struct Trusted {
 }
 
 impl Trusted {
+    pub(crate) fn validate(&self) -> Result<(), Error> {
+        let message = if !self.origins.iter().all(|origin| is_origin(origin)) {
+            "an allowed origin is written as a browser sends it, such as https://app.example.com: \
+             with a scheme, and with no path, wildcard or default port"
+        } else if !self.hosts.iter().all(|host| literal(host).is_some_and(|it| it.host() == host)) {
+            "an allowed host is a name, such as proxy.example.com, with no scheme, port or wildcard"
+        } else {
+            return Ok(());
+        };
+        Err(Error::new(ErrorKind::Setting, message))
+    }
+
     pub(super) fn check(&self, headers: &HeaderMap, is_loopback: bool) -> Result<(), Failure> {
         let text = |value: &'_ HeaderValue| value.to_str().unwrap_or_default().to_owned();
         let refuse = |name| {
@@ -47,6 +60,21 @@ impl Trusted {
                 || self.hosts.iter().any(|h| h.eq_ignore_ascii_case(name.host()))
         })
     }
+}
+
+fn is_origin(text: &str) -> bool {
+    let text = text.trim_end_matches('/').to_ascii_lowercase();
+    let Some((scheme, authority)) = text.split_once("://") else { return false };
+    let is_scheme = scheme.starts_with(char::is_alphabetic) && scheme.parse::<Scheme>().is_ok();
+    is_scheme
+        && literal(authority).is_some_and(|name| match (scheme, name.port_u16()) {
+            ("http", Some(80)) | ("https", Some(443)) => false,
+            (_, port) => port.is_some() || name.host() == authority,
+        })
+}
+
+fn literal(authority: &str) -> Option<Authority> {
+    name_in(authority.as_bytes()).filter(|name| !name.host().is_empty() && !authority.contains('*'))
 }
 
 fn name_in(authority: &[u8]) -> Option<Authority> {

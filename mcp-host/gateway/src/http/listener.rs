@@ -1,11 +1,11 @@
 //! Accepts connections, and ends them in good order.
 
-use std::fmt;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
+use std::{fmt, io};
 
 use axum::Router;
 use futures_util::future::{Either, select};
@@ -19,7 +19,7 @@ use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
 use super::{Site, guard, router};
-use crate::{Error, Gateway};
+use crate::{Error, ErrorKind, Gateway};
 
 const BACKLOG: u32 = 4096;
 const HEADER_BYTES: usize = 64 << 10;
@@ -37,7 +37,8 @@ pub struct Listener {
 impl Listener {
     pub(crate) async fn bind(gateway: Gateway, address: SocketAddr) -> Result<Self, Error> {
         check_exposure(address, gateway.0.endpoints.are_guarded())?;
-        let (socket, address) = listen(address).map_err(|cause| Error::Bind { address, cause })?;
+        let (socket, address) = listen(address)
+            .map_err(|cause| Error::io(format!("can't listen on {address}"), cause))?;
         let site = Arc::new(Site::new(gateway, guard::is_loopback(address.ip())));
         Ok(Self { socket, address, site })
     }
@@ -49,23 +50,26 @@ impl Listener {
 
     /// Serves until `shutdown` resolves. Then it takes no new request, ends the streams of
     /// notifications, and waits for the requests in flight, for at most
-    /// [`drain_time`](crate::Limits::drain_time). Dropping the future cancels them at once.
-    pub async fn serve(self, shutdown: impl Future<Output = ()>) {
-        let Self { socket, site, .. } = self;
+    /// [`drain_timeout`](crate::Limits::drain_timeout). Dropping the future cancels them at once.
+    ///
+    /// If the socket stops listening, it ends in the same way, and fails.
+    pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
+        let Self { socket, address, site } = self;
         let _stop = site.stopped.clone().drop_guard();
-        tokio::select! {
-            () = accept(socket, &site) => {}
-            () = sweep(&site) => {}
-            () = shutdown => {}
-        }
+        let accepted = tokio::select! {
+            accepted = accept(socket, &site) => accepted,
+            () = sweep(&site) => Ok(()),
+            () = shutdown => Ok(()),
+        };
         site.draining.cancel();
         site.tasks.close();
-        if timeout(site.dispatcher().limits.drain_time, site.tasks.wait()).await.is_err() {
+        if timeout(site.dispatcher().limits.drain_timeout, site.tasks.wait()).await.is_err() {
             let requests = site.dispatcher().requests.occupied();
             tracing::warn!(requests, "cancelling the requests that did not end in time");
             site.stopped.cancel();
             site.tasks.wait().await;
         }
+        accepted.map_err(|cause| Error::io(format!("can't go on listening on {address}"), cause))
     }
 }
 
@@ -73,11 +77,13 @@ fn check_exposure(address: SocketAddr, is_guarded: bool) -> Result<(), Error> {
     if is_guarded || guard::is_loopback(address.ip()) {
         Ok(())
     } else {
-        Err(Error::Unguarded(address))
+        let message =
+            format!("{address} is not a loopback address, so serving on it needs a token");
+        Err(Error::new(ErrorKind::Unguarded, message))
     }
 }
 
-fn listen(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
+fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     // On Windows this would let another program take the port over.
     socket.set_reuseaddr(cfg!(unix))?;
@@ -86,7 +92,7 @@ fn listen(address: SocketAddr) -> std::io::Result<(TcpListener, SocketAddr)> {
     Ok((socket.listen(BACKLOG)?, bound))
 }
 
-async fn accept(socket: TcpListener, site: &Arc<Site>) {
+async fn accept(socket: TcpListener, site: &Arc<Site>) -> io::Result<()> {
     let router = router(Arc::clone(site));
     let room = site.dispatcher().limits.connections.min(Semaphore::MAX_PERMITS);
     let room = Arc::new(Semaphore::new(room));
@@ -99,20 +105,23 @@ async fn accept(socket: TcpListener, site: &Arc<Site>) {
                     drop(place);
                 });
             }
-            Err(cause) if cause.kind() == std::io::ErrorKind::ConnectionAborted => {}
+            Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
+            // The socket no longer listens.
+            Err(cause) if cause.kind() == io::ErrorKind::InvalidInput => return Err(cause),
             Err(cause) => {
                 tracing::warn!("can't accept a connection: {cause}");
                 sleep(ACCEPT_PAUSE).await;
             }
         }
     }
+    Ok(())
 }
 
 async fn converse(stream: TcpStream, router: Router, site: Arc<Site>) {
     let limits = &site.dispatcher().limits;
     let _ = stream.set_nodelay(true);
     let mut stream = TimeoutWriter::new(stream);
-    stream.set_timeout(Some(limits.write_time));
+    stream.set_timeout(Some(limits.write_timeout));
     let (has_asked, router) = (AtomicBool::new(false), TowerToHyperService::new(router));
     let service = service_fn(|request| {
         has_asked.store(true, Ordering::Relaxed);
@@ -121,13 +130,13 @@ async fn converse(stream: TcpStream, router: Router, site: Arc<Site>) {
     let connection = pin!(
         http1::Builder::new()
             .timer(TokioTimer::new())
-            .header_read_timeout(limits.keep_alive_time)
+            .header_read_timeout(limits.keep_alive_timeout)
             .max_buf_size(HEADER_BYTES)
             .serve_connection(TokioIo::new(Box::pin(stream)), service)
     );
     // Ends when the gateway drains, or when the first request is overdue.
     let time_to_close = async {
-        site.draining.run_until_cancelled(sleep(limits.header_time)).await;
+        site.draining.run_until_cancelled(sleep(limits.header_timeout)).await;
         if has_asked.load(Ordering::Relaxed) {
             site.draining.cancelled().await;
         }
@@ -141,10 +150,10 @@ async fn converse(stream: TcpStream, router: Router, site: Arc<Site>) {
 }
 
 async fn sweep(site: &Site) {
-    let session_time = site.dispatcher().limits.session_time;
+    let session_idle_timeout = site.dispatcher().limits.session_idle_timeout;
     loop {
-        sleep(SWEEP_PERIOD.min(session_time)).await;
-        site.sessions.sweep(session_time);
+        sleep(SWEEP_PERIOD.min(session_idle_timeout)).await;
+        site.sessions.sweep(session_idle_timeout);
     }
 }
 

@@ -9,8 +9,8 @@ use mcp_host::protocol::headers::SESSION_ID;
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use crate::access::Endpoint;
 use crate::dispatch::{Failure, Request, Session, unguessable};
+use crate::endpoints::Endpoint;
 
 #[derive(Default)]
 pub(super) struct Sessions(Mutex<HashMap<HeaderValue, Entry>>);

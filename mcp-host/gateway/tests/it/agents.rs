@@ -1,6 +1,8 @@
+use std::error::Error;
+
 use futures_util::future::join_all;
 use mcp_host::Agent;
-use mcp_host_gateway::Access;
+use mcp_host_gateway::{Access, ErrorKind};
 use mcp_host_testkit::Script;
 use serde_json::{Value, json};
 
@@ -152,10 +154,29 @@ async fn a_new_grant_keeps_who_stays_and_lets_who_goes_finish() {
 fn access_needs_usable_tokens_and_distinct_ids_and_shows_no_token() {
     let agent = || Agent::new("a").unwrap();
     for token in ["", " \n", "a\u{0}b"] {
-        assert!(Access::guarded(agent(), token).is_err());
+        assert_eq!(Access::guarded(agent(), token).unwrap_err().kind(), ErrorKind::Access);
         assert!(Access::agents([(agent(), token)]).unwrap_err().to_string().contains("agent `a`"));
     }
     assert!(Access::agents([(agent(), "one"), (agent(), "two")]).is_err());
     assert!(Access::agents([(Agent::anonymous(), "one")]).is_err());
     assert!(!format!("{:?}", Access::guarded(agent(), "MARKED")).contains("MARKED"));
+}
+
+#[tokio::test]
+async fn a_grant_that_fails_changes_nothing_and_can_be_tried_again() {
+    let served = Served::to(agents(["old"]), builder([])).await;
+    let (gateway, agent) = (&served.gateway, |id| Agent::new(id).unwrap());
+    let [_own, rival] = ["own", "b"].map(|id| gateway.host().agent(agent(id)).unwrap());
+    let wanted = [agent("a").variables([("K", "v")]), agent("own"), agent("b").passthrough(true)];
+    let access = Access::agents(wanted.map(|agent| (agent, "a-token"))).unwrap();
+
+    let error = gateway.grant(access.clone()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Host);
+    assert!(error.source().unwrap().is::<mcp_host::Error>());
+    assert_eq!(["a", "own"].map(|id| gateway.host().find_agent(id).is_some()), [false, true]);
+    served.agent("old", MODERN).tools().await;
+
+    rival.close().await.unwrap();
+    gateway.grant(access).unwrap();
+    served.agent("a", MODERN).tools().await;
 }

@@ -172,7 +172,10 @@ async fn errors_keep_their_meaning_and_never_invite_a_second_run() {
     mentions(&client.call("s__ecoh", json!({})).await.error(200, -32602).await, "`echo`");
     mentions(&client.call("off__x", json!({})).await.error(200, -32603).await, "UNSET_URL");
     let broken = client.call("s__echo", json!({})).await.error(200, -32603).await;
-    assert_eq!(broken["data"], json!({"kind": "outcome_unknown", "server": "s"}));
+    assert_eq!(
+        broken["data"],
+        json!({"kind": "outcome_unknown", "server": "s", "may_have_run": true})
+    );
     assert_eq!(server.record().calls("echo").len(), 1);
 }
 
@@ -216,4 +219,46 @@ async fn prompts_resources_and_completions_go_to_their_own_server() {
         json!(["bob"])
     );
     assert_eq!(files.record().messages("completion/complete")[0].params()["ref"]["name"], "greet");
+}
+
+#[tokio::test]
+async fn a_uri_is_not_guessed_at_while_a_server_that_may_own_it_is_down() {
+    let owner = Script::legacy().rule(Rule::any().then(Action::status(500))).http();
+    let other = Script::modern().http();
+    let served = Served::open(builder([("crm", owner.entry()), ("other", other.entry())])).await;
+    let (client, uri) = (served.client(MODERN), "crm://customer/42");
+    let error = client.send("resources/read", json!({"uri": uri})).await.error(200, -32602).await;
+    mentions(&error, "`crm` could not be asked");
+    assert_eq!(error["data"], json!({"kind": "usage", "uri": uri}));
+    assert!(other.record().messages("resources/read").is_empty());
+    client.result("resources/read", json!({"uri": "test://text"})).await;
+}
+
+#[tokio::test]
+async fn a_call_that_ran_before_the_host_was_out_of_room_says_so_and_is_no_503() {
+    let server = Script::modern().only_tools(["large"]).http();
+    let mut host_limits = mcp_host::Limits::default();
+    host_limits.receiving_bytes = 50_000;
+    let host = mcp_host::Host::builder(config([("s", server.entry())])).limits(host_limits);
+    let served = Served::open(mcp_host_gateway::Gateway::builder(host)).await;
+    let response = served.client(MODERN).call("s__large", json!({"bytes": 100_000})).await;
+    assert_eq!(
+        response.error(200, -32603).await["data"],
+        json!({"kind": "overloaded", "server": "s", "may_have_run": true})
+    );
+    assert_eq!(server.record().runs("large").len(), 1);
+}
+
+#[tokio::test]
+async fn a_call_to_a_host_that_has_shut_down_is_503_and_did_not_run() {
+    let server = Script::modern().http();
+    let served = Served::open(builder([("s", server.entry())])).await;
+    served.gateway.host().shutdown().await.unwrap();
+    for revision in ERAS {
+        let response = served.client(revision).start().await.call("s__echo", json!({})).await;
+        assert!(response.headers.contains_key("retry-after"));
+        let data = &response.error(503, -32603).await["data"];
+        assert!(data["kind"] == "connect" && data["may_have_run"].is_null(), "{data}");
+    }
+    assert!(server.record().is_empty());
 }

@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use mcp_host::Agent;
-use mcp_host_gateway::Access;
+use mcp_host_gateway::{Access, ErrorKind};
 use mcp_host_testkit::Script;
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -98,9 +98,9 @@ async fn a_body_past_the_limit_is_refused_whether_announced_or_not() {
 async fn a_request_that_does_not_arrive_loses_its_connection() {
     let brief = Duration::from_millis(100);
     let serve = |limits| Served::open(builder([]).limits(limits));
-    let served = serve(limits(|limits| limits.header_time = brief)).await;
+    let served = serve(limits(|limits| limits.header_timeout = brief)).await;
     assert_eq!([exchange(&served, "").await, exchange(&served, POST).await], ["", ""]);
-    let served = serve(limits(|limits| limits.body_time = brief)).await;
+    let served = serve(limits(|limits| limits.body_timeout = brief)).await;
     assert!(
         exchange(&served, &format!("{POST}Content-Length: 9\r\n\r\n{{"))
             .await
@@ -111,8 +111,9 @@ async fn a_request_that_does_not_arrive_loses_its_connection() {
 #[tokio::test]
 async fn a_client_that_stops_reading_loses_its_connection() {
     let server = Script::modern().http();
-    let limits =
-        limits(|limits| (limits.write_time, limits.connections) = (Duration::from_millis(100), 1));
+    let limits = limits(|limits| {
+        (limits.write_timeout, limits.connections) = (Duration::from_millis(100), 1)
+    });
     let served = Served::open(builder([("s", server.entry())]).limits(limits)).await;
     let bytes = 24 << 20;
     let unread = served.client(MODERN).call("s__large", json!({"bytes": bytes})).await;
@@ -124,14 +125,14 @@ async fn a_client_that_stops_reading_loses_its_connection() {
 #[tokio::test]
 async fn overload_is_503_with_retry_after_and_nothing_is_sent() {
     let server = Script::modern().http();
-    let limits = limits(|limits| (limits.requests, limits.streams) = (1, 1));
+    let limits = limits(|limits| (limits.requests_in_flight, limits.streams) = (1, 1));
     let served = Served::open(builder([("s", server.entry())]).limits(limits)).await;
     let (client, legacy) = (served.client(MODERN), served.client(LEGACY).start().await);
     let _listening = client.listen(&[]).await;
     let busy = reporting(10_000);
     let busy = client.send("tools/call", busy).await;
     for (response, limit) in [
-        (client.call("s__echo", json!({})).await, "`requests`"),
+        (client.call("s__echo", json!({})).await, "`requests_in_flight`"),
         (legacy.http("GET", "").await, "`streams`"),
     ] {
         assert_eq!(response.headers["retry-after"], "1");
@@ -154,10 +155,65 @@ async fn idle_sessions_make_room_and_expire_but_those_in_use_stay() {
     listening.result("ping", json!({})).await;
 
     let served = Served::open(
-        builder([]).limits(limits(|limits| limits.session_time = Duration::from_millis(50))),
+        builder([])
+            .limits(limits(|limits| limits.session_idle_timeout = Duration::from_millis(50))),
     )
     .await;
     let opened = served.client(LEGACY).send("initialize", json!({"protocolVersion": LEGACY})).await;
     assert!(opened.headers.contains_key("mcp-session-id"));
     served.wait_for_metric("sessions 0").await;
+}
+
+#[test]
+fn an_origin_or_host_that_could_never_match_is_refused() {
+    let origin = |text| builder([]).allow_origin(text).build().err().map(|error| error.kind());
+    let host = |text| builder([]).allow_host(text).build().err().map(|error| error.kind());
+    for text in ["https://App.example:8443", "http://[::1]:3000/", "vscode-webview://abc"] {
+        assert_eq!(origin(text), None, "{text}");
+    }
+    for text in ["", "*", "null", "app.example", "://app.example", "https://", "https://*.example"]
+    {
+        assert_eq!(origin(text), Some(ErrorKind::Setting), "{text}");
+    }
+    for text in ["https://a.example/path", "https://a.example:443", "http://a:x", "http://u@a"] {
+        assert_eq!(origin(text), Some(ErrorKind::Setting), "{text}");
+    }
+    assert_eq!(["proxy.example", "192.0.2.1", "[2001:db8::1]"].map(host), [None; 3]);
+    for text in ["", "*", "*.example", "proxy:8443", "https://proxy", "u@proxy"] {
+        assert_eq!(host(text), Some(ErrorKind::Setting), "{text}");
+    }
+}
+
+#[tokio::test]
+async fn a_connection_that_stays_idle_after_its_request_is_closed() {
+    let limits = limits(|limits| limits.keep_alive_timeout = Duration::from_millis(500));
+    let served = Served::open(builder([]).limits(limits)).await;
+    let body = request(1, "initialize", json!({"protocolVersion": LEGACY})).to_string();
+    let text = format!("{POST}Content-Length: {}\r\n\r\n{body}", body.len());
+    let answer = exchange(&served, &text).await;
+    assert!(answer.starts_with("HTTP/1.1 200") && !answer.contains("close"), "{answer}");
+}
+
+#[tokio::test]
+async fn a_body_past_the_room_for_all_is_503_and_gives_its_room_back() {
+    let limits = limits(|limits| limits.receiving_bytes = 1000);
+    let served = Served::open(builder([]).limits(limits)).await;
+    let response = served.client(MODERN).http("POST", &" ".repeat(1001)).await;
+    mentions(&response.error(503, -32603).await, "receiving_bytes");
+    assert_eq!(status(served.client(MODERN)).await, 200);
+}
+
+#[tokio::test]
+async fn the_longest_time_means_no_limit() {
+    let server = Script::modern().http();
+    let limits = limits(|l| {
+        [l.answer_timeout, l.list_timeout, l.header_timeout, l.body_timeout] = [Duration::MAX; 4];
+        [l.keep_alive_timeout, l.write_timeout, l.drain_timeout] = [Duration::MAX; 3];
+        l.session_idle_timeout = Duration::MAX;
+    });
+    let served = Served::open(builder([("s", server.entry())]).limits(limits)).await;
+    let (client, bytes) = (served.client(LEGACY).start().await, 8 << 20);
+    assert!(client.call("s__large", json!({"bytes": bytes})).await.text().await.len() > bytes);
+    served.shutdown.cancel();
+    soon(served.task).await.unwrap();
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::support::*;
 
 fn impatient() -> Limits {
-    limits(|limits| limits.list_time = Duration::from_millis(200))
+    limits(|limits| limits.list_timeout = Duration::from_millis(200))
 }
 
 #[tokio::test]
@@ -46,7 +46,8 @@ async fn lists_are_merged_into_one_private_page_without_the_servers_that_fail() 
         ]);
         assert_eq!(hints, json!(["complete", 0, "private", null]));
     }
-    client.send("tools/list", json!({"cursor": "made-up"})).await.error(200, -32602).await;
+    let stale = client.send("tools/list", json!({"cursor": "made-up"})).await;
+    assert_eq!(stale.error(200, -32602).await["data"], json!({"kind": "usage"}));
 }
 
 #[tokio::test]

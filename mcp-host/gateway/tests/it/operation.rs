@@ -11,7 +11,7 @@ async fn shutdown_ends_streams_and_finishes_calls() {
         let server = Script::modern().http();
         let served = Served::open(
             builder([("s", server.entry())])
-                .limits(limits(|l| l.drain_time = Duration::from_secs(3600))),
+                .limits(limits(|l| l.drain_timeout = Duration::from_secs(3600))),
         )
         .await;
         let client = served.client(revision).start().await;
@@ -25,12 +25,12 @@ async fn shutdown_ends_streams_and_finishes_calls() {
 }
 
 #[tokio::test]
-async fn shutdown_cancels_what_outlasts_the_drain_time() {
+async fn shutdown_cancels_what_outlasts_the_drain_timeout() {
     for revision in ERAS {
         let server = Script::modern().http();
         let served = Served::open(
             builder([("s", server.entry())])
-                .limits(limits(|l| l.drain_time = Duration::from_millis(50))),
+                .limits(limits(|l| l.drain_timeout = Duration::from_millis(50))),
         )
         .await;
         let _call =
@@ -50,6 +50,9 @@ async fn metrics_count_requests_under_labels_that_no_client_chooses() {
     client.call("s__MARKED", json!({})).await.error(200, -32602).await;
     client.send("MARKED/method", json!({})).await.error(404, -32601).await;
     served.agent("MARKED2", MODERN).http("POST", "").await.error(401, -32600).await;
+    client.send("ping", json!({"name": 1})).await.error(400, -32602).await;
+    served.agent("MARKED", LEGACY).send("ping", json!({})).await.error(400, -32602).await;
+    assert_eq!(client.http("PUT", "").await.status, 405);
     let after = served.metrics().await;
     for line in [
         r#"requests_total{method="tools/call",outcome="ok"} 1"#,
@@ -57,9 +60,11 @@ async fn metrics_count_requests_under_labels_that_no_client_chooses() {
         r#"requests_total{method="other",outcome="error"} 1"#,
         r#"request_duration_seconds_bucket{method="tools/call",le="+Inf"} 2"#,
         r#"http_refusals_total{status="401"} 1"#,
+        r#"requests_total{method="ping",outcome="error"} 2"#,
+        r#"http_refusals_total{status="405"} 1"#,
         "agents 1",
     ] {
-        assert!(after.contains(&format!("\nmcp_gateway_{line}\n")), "{line}\n{after}");
+        assert!(after.contains(&format!("\nmcp_host_gateway_{line}\n")), "{line}\n{after}");
     }
     assert!(!after.contains("MARKED") && after.lines().count() == before.lines().count());
     assert_eq!(served.client(MODERN).at("/healthz").http("GET", "").await.text().await, "ok\n");

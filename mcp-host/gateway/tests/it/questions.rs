@@ -124,7 +124,7 @@ async fn parked_calls_are_bounded_in_number_and_in_time() {
     let serve = |limits| Served::open(builder([("s", server.entry())]).limits(limits));
     let params = json!({"name": "s__elicit"});
 
-    let served = serve(limits(|limits| limits.answer_time = Duration::from_millis(50))).await;
+    let served = serve(limits(|limits| limits.answer_timeout = Duration::from_millis(50))).await;
     let client = served.client(MODERN).answering();
     let interim = client.result("tools/call", params.clone()).await;
     server.wait_for(|record| record.cancelled().len() + record.disconnected().len() > 0).await;
@@ -138,7 +138,9 @@ async fn parked_calls_are_bounded_in_number_and_in_time() {
     let served = serve(limits(|limits| limits.parked_calls = 1)).await;
     let client = served.client(MODERN).answering();
     client.result("tools/call", params.clone()).await;
-    mentions(&client.send("tools/call", params).await.error(200, -32603).await, "parked_calls");
+    let error = client.send("tools/call", params).await.error(200, -32603).await;
+    mentions(&error, "parked_calls");
+    assert_eq!(error["data"], json!({"kind": "overloaded", "may_have_run": true}));
 }
 
 #[tokio::test]

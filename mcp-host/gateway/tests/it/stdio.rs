@@ -1,6 +1,6 @@
 use mcp_host::Agent;
 use mcp_host_gateway::{Error, GatewayBuilder};
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Action, Rule, Script};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines, duplex};
 use tokio::task::JoinHandle;
@@ -17,8 +17,8 @@ impl Pipes {
     fn new(builder: GatewayBuilder) -> Self {
         let ((input, stdin), (stdout, output)) = (duplex(1 << 16), duplex(1 << 16));
         let task = tokio::spawn(async move {
-            let gateway = builder.build();
-            let agent = gateway.host().agent(Agent::anonymous())?;
+            let gateway = builder.build()?;
+            let agent = gateway.host().agent(Agent::anonymous()).unwrap();
             gateway.serve_stdio(&agent, stdin, stdout, std::future::pending()).await
         });
         Self { input, output: BufReader::new(output).lines(), task }
@@ -31,6 +31,18 @@ impl Pipes {
     async fn send_modern(&mut self, id: u32, method: &str, mut params: Value) {
         add_modern_meta(&mut params, &json!({}));
         self.send(request(id, method, params)).await;
+    }
+
+    /// Opens a legacy session that offers roots.
+    async fn initialize(&mut self) {
+        let params = json!({"protocolVersion": LEGACY, "capabilities": {"roots": {}}});
+        self.send(request(1, "initialize", params)).await;
+        assert_eq!(self.receive().await["result"]["protocolVersion"], LEGACY);
+    }
+
+    async fn cancel(&mut self, id: u32) {
+        let (method, params) = ("notifications/cancelled", json!({"requestId": id}));
+        self.send(json!({"jsonrpc": "2.0", "method": method, "params": params})).await;
     }
 
     async fn receive(&mut self) -> Value {
@@ -93,8 +105,7 @@ async fn requests_overlap_and_a_cancelled_one_gets_no_response() {
         .await;
     assert_eq!(pipes.receive().await["result"]["structuredContent"]["tool"], "mirror");
     server.wait_for(|record| record.runs("sleep").len() == 1).await;
-    let (method, params) = ("notifications/cancelled", json!({"requestId": 1}));
-    pipes.send(json!({"jsonrpc": "2.0", "method": method, "params": params})).await;
+    pipes.cancel(1).await;
     server.wait_for(|record| record.cancelled().len() == 1).await;
     assert_eq!(pipes.finish().await, [Value::Null; 0]);
 }
@@ -129,4 +140,40 @@ async fn a_bad_line_gets_an_error_and_the_next_is_read() {
     assert_eq!(codes, [Some(-32700), Some(-32700), Some(-32600), None, None]);
     mentions(&messages[1]["error"], "UTF-8");
     mentions(&messages[2]["error"], "message_bytes");
+}
+
+#[tokio::test]
+async fn a_question_after_the_end_of_input_fails_and_its_call_is_answered() {
+    let server = Script::legacy().rule(Rule::tool("roots").then(Action::Delay(200))).stdio();
+    let mut pipes = Pipes::new(builder([("s", server.entry())]));
+    pipes.initialize().await;
+    pipes.send(request(2, "tools/call", json!({"name": "s__roots"}))).await;
+    let messages = pipes.finish().await;
+    assert_eq!(messages.len(), 1, "{messages:?}");
+    assert!(messages[0]["id"] == 2 && messages[0]["method"].is_null(), "{messages:?}");
+}
+
+#[tokio::test]
+async fn a_question_stays_open_until_no_call_can_be_waiting_for_it() {
+    let server = Script::legacy().rule(Rule::tool("roots").nth(1).then(Action::Delay(500))).stdio();
+    let mut pipes = Pipes::new(builder([("s", server.entry())]));
+    pipes.initialize().await;
+    pipes.send(request(2, "tools/call", json!({"name": "s__roots"}))).await;
+    server.wait_for(|record| record.calls("roots").len() == 1).await;
+    // The later call is the one that relays a child's question.
+    let sleep = json!({"name": "s__sleep", "arguments": {"ms": 600_000}});
+    pipes.send(request(3, "tools/call", sleep)).await;
+    let (question, roots) = (pipes.receive().await, json!({"roots": [{"uri": "file:///work"}]}));
+    server.wait_for(|record| record.runs("sleep").len() == 1).await;
+    pipes.cancel(3).await;
+    server.wait_for(|record| record.cancelled().len() == 1).await;
+    pipes.send(json!({"jsonrpc": "2.0", "id": question["id"], "result": roots})).await;
+    assert_eq!(pipes.receive().await["result"]["structuredContent"], roots);
+
+    pipes.send(request(4, "tools/call", json!({"name": "s__roots"}))).await;
+    let question = pipes.receive().await;
+    pipes.cancel(4).await;
+    let withdrawal = pipes.receive().await;
+    assert_eq!(withdrawal["method"], "notifications/cancelled");
+    assert_eq!(withdrawal["params"]["requestId"], question["id"]);
 }

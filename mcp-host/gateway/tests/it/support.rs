@@ -38,7 +38,7 @@ pub(crate) fn config<const N: usize>(servers: [(&str, Value); N]) -> Config {
 /// Lists wait long, so that a loaded machine makes no server late.
 pub(crate) fn limits(change: impl FnOnce(&mut Limits)) -> Limits {
     let mut limits = Limits::default();
-    limits.list_time = DEADLINE;
+    limits.list_timeout = DEADLINE;
     change(&mut limits);
     limits
 }
@@ -67,11 +67,12 @@ impl Served {
     }
 
     pub(crate) async fn to(access: Access, builder: GatewayBuilder) -> Self {
-        let (gateway, shutdown) = (builder.build(), CancellationToken::new());
+        let (gateway, shutdown) = (builder.build().unwrap(), CancellationToken::new());
         gateway.grant(access).unwrap();
         let listener = gateway.bind("127.0.0.1:0".parse().unwrap()).await.unwrap();
         let address = listener.address();
-        let task = tokio::spawn(listener.serve(shutdown.clone().cancelled_owned()));
+        let serving = listener.serve(shutdown.clone().cancelled_owned());
+        let task = tokio::spawn(async { serving.await.unwrap() });
         Self { gateway, address, shutdown, task }
     }
 
@@ -90,7 +91,7 @@ impl Served {
     }
 
     pub(crate) async fn wait_for_metric(&self, line: &str) {
-        let line = format!("\nmcp_gateway_{line}\n");
+        let line = format!("\nmcp_host_gateway_{line}\n");
         soon(async {
             while !self.metrics().await.contains(&line) {
                 tokio::time::sleep(Duration::from_millis(10)).await;

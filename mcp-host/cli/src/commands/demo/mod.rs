@@ -93,9 +93,10 @@ pub(super) fn run(context: &Context) -> Outcome {
         let crm = Crm::start().await.map_err(unable)?;
         let program = std::env::current_exe().map_err(unable)?.display().to_string();
         // The demo's requests stay on this machine, whatever proxy the environment names.
-        let build =
-            |host: HostBuilder| host.connector("streamable_http", HttpConnector::direct()).build();
-        let started = context.session(Config::parse(CONFIG)?, Scope::new(), Login::Never, build);
+        let build = |host: HostBuilder| {
+            Ok(host.connector("streamable_http", HttpConnector::direct()).build())
+        };
+        let started = context.session(Config::parse(CONFIG)?, Scope::new(), Login::Never, build)?;
         let host = &session.insert(started).host;
 
         let mut demo = Demo { config: CONFIG, agents: Vec::new(), received: Records::default() };
