@@ -76,12 +76,7 @@ impl Rule {
 
     /// Only the nth match, from 1.
     pub fn nth(self, nth: u64) -> Self {
-        self.after(nth - 1).times(1)
-    }
-
-    /// Lets this many matches pass first.
-    pub fn after(self, skip: u64) -> Self {
-        Self { skip, ..self }
+        Self { skip: nth - 1, ..self }.times(1)
     }
 
     /// Strikes this many times at most.

@@ -98,11 +98,6 @@ impl Script {
         Self::speaking(LEGACY)
     }
 
-    /// Speaks all five revisions, and offers what the official conformance suite looks for.
-    pub fn conformance() -> Self {
-        Self { conformance: true, ..Self::default() }
-    }
-
     /// Speaks these revisions, the preferred one first. They need not exist.
     pub fn speaking<'a>(revisions: impl IntoIterator<Item = &'a str>) -> Self {
         Self { revisions: revisions.into_iter().map(String::from).collect(), ..Self::default() }
