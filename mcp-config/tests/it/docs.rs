@@ -1,5 +1,7 @@
 use crate::support::*;
-use mcp_config::{AgentIdentity, Config, Dialect, ServerSpec, State, json_schema};
+use mcp_config::{
+    AgentIdentity, Config, Dialect, EnvFile, ServerSpec, State, Variables, json_schema,
+};
 
 fn page(name: &str) -> String {
     std::fs::read_to_string(format!("{}/../docs/{name}", env!("CARGO_MANIFEST_DIR"))).unwrap()
@@ -7,7 +9,7 @@ fn page(name: &str) -> String {
 
 #[test]
 fn every_example_is_a_config_without_faults() {
-    for name in ["configuration.md", "placeholders.md", "dialects.md"] {
+    for name in ["configuration.md", "placeholders.md", "dialects.md", "oauth.md", "callers.md"] {
         let page = page(name);
         let blocks =
             page.split("```").skip(1).step_by(2).filter_map(|block| block.split_once('\n'));
@@ -20,6 +22,16 @@ fn every_example_is_a_config_without_faults() {
             assert_ne!(config.check(&scope(&[])).state(), State::Invalid, "{text}");
         }
     }
+}
+
+#[test]
+fn the_env_file_has_the_values_that_it_seems_to() {
+    let page = page("configuration.md");
+    let text = page.split("```sh\n").nth(1).unwrap().split("```").next().unwrap();
+    let file = EnvFile::parse(text).unwrap();
+    let values = ["REGION", "PASSWORD", "PEM"].map(|name| file.value(name).unwrap());
+    assert_eq!(values, ["eu-west", "pa$$ # word", "line one\nline two"]);
+    assert_eq!(file.names().len(), 3);
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use std::process::Stdio;
 
 use serde_json::{Value, json};
-use tempfile::NamedTempFile;
+use tempfile::TempDir;
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
 use tokio::net::TcpStream;
 use tokio::process::{Child, Command};
@@ -11,15 +11,17 @@ use tokio::process::{Child, Command};
 use crate::support::Kind::*;
 use crate::support::*;
 
-/// Starts an example on a config file, which lasts as long as it is kept.
-fn start(name: &str, servers: Value) -> (Child, NamedTempFile) {
-    let config = NamedTempFile::with_suffix(".json").unwrap();
+/// Starts an example in a folder with a config, which lasts as long as it is kept.
+fn start(name: &str, servers: Value) -> (Child, TempDir) {
+    let folder = TempDir::new().unwrap();
+    let config = folder.path().join(".mcp.json");
     std::fs::write(&config, json!({"mcpServers": servers}).to_string()).unwrap();
     let test = std::env::current_exe().unwrap();
     let example = test.ancestors().nth(2).unwrap().join("examples").join(name);
     let mut command = Command::new(example);
-    command.arg(config.path()).stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
-    (command.spawn().expect("`cargo test` builds the examples, but not with `--test`"), config)
+    command.arg(config).current_dir(&folder);
+    command.stdin(Stdio::piped()).stdout(Stdio::piped()).kill_on_drop(true);
+    (command.spawn().expect("`cargo test` builds the examples, but not with `--test`"), folder)
 }
 
 async fn output(mut child: Child, input: &str) -> String {
@@ -69,4 +71,17 @@ async fn the_official_client_runs_on_our_config() {
     let peer = LegacyStdio.serve(|script| script.only_tools(["a", "b"]));
     let (child, _config) = start("rmcp_client", json!({"s": peer.entry()}));
     assert_eq!(output(child, "").await.trim(), "s: a, b");
+}
+
+#[tokio::test]
+async fn the_readmes_program_calls_for_its_caller() {
+    let read = |path| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR")));
+    let (readme, example) =
+        (read("../README.md").unwrap(), read("examples/quickstart.rs").unwrap());
+    assert!(readme.contains(&format!("\n{}```", example.split_once("\n\n").unwrap().1)));
+
+    let peer = ModernHttp.serve(|script| script.tool("search"));
+    let (child, _config) = start("quickstart", json!({"crm": peer.entry()}));
+    mentions(&output(child, "").await, &["acme"]);
+    assert_eq!(peer.record().runs("search")[0].header("x-user-id"), Some("u1"));
 }
