@@ -5,7 +5,8 @@ use std::num::NonZeroU16;
 use std::path::PathBuf;
 
 use clap::builder::styling::{AnsiColor, Styles};
-use clap::{Args, Parser, Subcommand, ValueHint};
+use clap::error::{ContextKind, ContextValue};
+use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
 
 use crate::failure::{Exit, Outcome, Problem};
 use crate::options::Options;
@@ -180,8 +181,23 @@ pub(crate) struct BatchArgs {
 
 impl Cli {
     pub(crate) fn from_process() -> Result<Self, clap::Error> {
-        Self::try_parse_from(command_first(std::env::args_os().collect()))
+        Self::try_parse_from(command_first(std::env::args_os().collect())).map_err(without_hidden)
     }
+}
+
+/// Clap would name the hidden commands where it lists or suggests commands.
+fn without_hidden(mut error: clap::Error) -> clap::Error {
+    let cli = Cli::command();
+    for kind in [ContextKind::ValidSubcommand, ContextKind::SuggestedSubcommand] {
+        let Some(ContextValue::Strings(mut names)) = error.get(kind).cloned() else { continue };
+        names.retain(|name| !cli.find_subcommand(name).is_some_and(clap::Command::is_hide_set));
+        if names.is_empty() {
+            error.remove(kind);
+        } else {
+            error.insert(kind, ContextValue::Strings(names));
+        }
+    }
+    error
 }
 
 /// Moves the command before the options. Of a repeatable option that stands on both sides of a
@@ -211,6 +227,17 @@ pub(crate) fn rejected(error: &clap::Error) -> (Outcome, bool) {
 }
 
 impl Command {
+    /// The files that the command's own arguments name for reading.
+    pub(crate) fn input_files(&self) -> Vec<PathBuf> {
+        match self {
+            Self::Call(CallArgs { arguments, .. }) | Self::Prompt(PromptArgs { arguments, .. }) => {
+                arguments.files()
+            }
+            Self::Serve(args) => Vec::from_iter(args.agents.clone()),
+            _ => Vec::new(),
+        }
+    }
+
     /// What stands for SERVER on the command line.
     pub(crate) fn servers(&self) -> Vec<&str> {
         match self {

@@ -1,5 +1,7 @@
 //! From `KEY=VALUE` and `--args` to the arguments of a tool or prompt.
 
+use std::path::PathBuf;
+
 use mcp_host::RawObject;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -18,7 +20,8 @@ pub(crate) struct Untyped {
 impl Untyped {
     /// Reads every file, so that a slip shows before a server is started.
     pub(crate) fn read(arguments: &Arguments) -> Result<Self, Problem> {
-        let object = arguments.object.as_deref().map(|source| input::json(source, "--args"));
+        let object =
+            arguments.object.as_deref().map(|source| input::json_or_stdin(source, "--args"));
         let object: Option<Box<RawValue>> = object.transpose()?;
         if object.as_ref().is_some_and(|object| !object.get().starts_with('{')) {
             return Err(Problem::usage("--args must be a JSON object"));
@@ -53,6 +56,14 @@ impl Untyped {
             object.insert(key, &value).map_err(|error| error.to_string())?;
         }
         Ok(object.to_raw())
+    }
+}
+
+impl Arguments {
+    /// The files that `--args` and the values may be read from.
+    pub(crate) fn files(&self) -> Vec<PathBuf> {
+        let values = self.pairs.iter().filter_map(|pair| Some(split(pair)?.1));
+        values.chain(self.object.as_deref()).filter_map(input::named_file).collect()
     }
 }
 

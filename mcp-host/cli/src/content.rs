@@ -9,7 +9,7 @@ use base64::alphabet::STANDARD;
 use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
 use console::style;
 use indicatif::HumanBytes;
-use mcp_host::Content;
+use mcp_host::{Content, ErrorKind};
 
 use crate::args::Saving;
 use crate::failure::{Exit, Problem};
@@ -19,6 +19,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     &STANDARD,
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
+
+const NOT_BASE64: &str = "what the server sent is not valid Base64";
 
 pub(crate) struct Renderer<'a> {
     folder: Option<&'a Path>,
@@ -85,18 +87,16 @@ impl<'a> Renderer<'a> {
             let size = HumanBytes(base64::decoded_len_estimate(encoded.len()) as u64);
             return format!("[{media}, {size}; --out DIR saves it]");
         };
-        let bytes = decode(&encoded).ok_or_else(|| io::Error::other("it is not valid Base64"));
-        match bytes.and_then(|bytes| self.save(folder, &bytes, extension(&media))) {
-            Ok(path) => format!("[{media}, saved as {}]", path.display()),
-            Err(error) => {
-                ui::tell(
-                    Label::Error,
-                    &format!("can't save content in {}: {error}", folder.display()),
-                );
-                self.exit = Exit::Invalid;
-                format!("[{media}, not saved]")
-            }
-        }
+        let (exit, cause) = match decode(&encoded) {
+            None => (Exit::Unavailable, NOT_BASE64.to_owned()),
+            Some(bytes) => match self.save(folder, &bytes, extension(&media)) {
+                Ok(path) => return format!("[{media}, saved as {}]", path.display()),
+                Err(error) => (Exit::Invalid, error.to_string()),
+            },
+        };
+        ui::tell(Label::Error, &format!("can't save content in {}: {cause}", folder.display()));
+        self.exit = self.exit.max(exit);
+        format!("[{media}, not saved]")
     }
 
     /// The server has no say in the path, and no file is replaced.
@@ -112,9 +112,13 @@ impl<'a> Renderer<'a> {
     }
 }
 
-/// What a block holds, byte for byte.
-pub(crate) fn bytes(block: &Content<'_>) -> Option<Vec<u8>> {
-    block.text().map(String::into_bytes).or_else(|| decode(&block.base64()?))
+/// What a block holds, byte for byte, if it is text or binary.
+pub(crate) fn bytes(block: &Content<'_>) -> Result<Option<Vec<u8>>, Problem> {
+    if let Some(text) = block.text() {
+        return Ok(Some(text.into_bytes()));
+    }
+    let broken = || Problem::new(ErrorKind::Protocol, NOT_BASE64);
+    block.base64().map(|encoded| decode(&encoded).ok_or_else(broken)).transpose()
 }
 
 fn decode(encoded: &str) -> Option<Vec<u8>> {

@@ -63,7 +63,8 @@ impl Failure {
         };
         let diagnostics = problem.0.diagnostics.iter().map(DiagnosticJson::from).collect();
         let document = ErrorDocument { error: &problem, diagnostics };
-        if !as_json || ui::print(ui::json(&document)).is_err() {
+        let is_printed = as_json && ui::print(ui::json(&document)).is_ok();
+        if !is_printed || ui::is_json_log() {
             problem.show();
         }
         problem.exit()
@@ -96,6 +97,8 @@ struct Details {
     server: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<&'static str>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    may_have_run: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     missing: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -123,6 +126,7 @@ impl Problem {
             message: message.to_string(),
             server: None,
             code: None,
+            may_have_run: kind == ErrorKind::OutcomeUnknown,
             missing: Vec::new(),
             rpc: None,
             help: None,
@@ -135,6 +139,11 @@ impl Problem {
 
     pub(crate) fn usage(message: impl Display) -> Self {
         Self::new(ErrorKind::Usage, message)
+    }
+
+    /// The system has no thread or descriptor to spare.
+    pub(crate) fn no_room(error: std::io::Error) -> Self {
+        Self::new(ErrorKind::Overloaded, format!("can't start: {error}"))
     }
 
     /// Says what to do about it.
@@ -180,6 +189,9 @@ impl Problem {
 
     /// Writes it to stderr.
     pub(crate) fn show(&self) {
+        if ui::is_json_log() {
+            return ui::log_json(ui::Label::Error, self);
+        }
         let Details { message, code, help, diagnostics, .. } = &*self.0;
         if diagnostics.is_empty() {
             let code = code.map(|code| format!(" (code {code})")).unwrap_or_default();
@@ -198,6 +210,7 @@ impl From<mcp_host::Error> for Problem {
         problem.0.server = error.server_id().map(str::to_owned);
         problem.0.reason_start = problem.0.message.len() - error.reason().len();
         problem.0.code = error.refusal_code();
+        problem.0.may_have_run = error.may_have_run();
         problem.0.missing = error.missing().to_vec();
         problem.0.rpc = error.rpc_error().cloned();
         problem.0.needs_login = error.needs_login();

@@ -31,7 +31,8 @@ impl Login {
 
 fn announce(prompt: &LoginPrompt) {
     let (server, address) = (ui::inline(prompt.server_id()), prompt.address().expose());
-    ui::write_stderr(&format!("To log in to `{server}`, open this address:\n\n{address}\n\n"));
+    let text = format!("To log in to `{server}`, open this address:\n\n{address}\n");
+    ui::announce(&text, serde_json::json!({"server": prompt.server_id()}));
 }
 
 async fn open_browser(prompt: LoginPrompt) -> Result<LoginAnswer, AuthError> {

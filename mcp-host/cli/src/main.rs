@@ -10,6 +10,7 @@ mod failure;
 mod input;
 mod logging;
 mod login;
+mod missing_inputs;
 mod options;
 mod questions;
 mod schema;
@@ -39,7 +40,7 @@ fn run(Cli { options, command }: Cli) -> Outcome {
         Command::Serve(args) => logging::init(&options, args.log_format(&options)),
         _ => logging::init(&options, logging::Format::Text),
     }
-    let context = Context::new(options, &command.servers())?;
+    let context = Context::new(options, &command)?;
     let advise = |problem| match command {
         Command::Login { .. } => problem,
         _ => context.advise(problem),

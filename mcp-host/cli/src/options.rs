@@ -85,7 +85,7 @@ pub(crate) struct Options {
     pub(crate) verbose: u8,
 
     /// Say nothing on stderr but errors
-    #[arg(short, long, global = true, help_heading = OUTPUT)]
+    #[arg(short, long, overrides_with = "verbose", global = true, help_heading = OUTPUT)]
     pub(crate) quiet: bool,
 }
 

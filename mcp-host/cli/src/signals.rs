@@ -2,7 +2,22 @@
 
 use std::io;
 
-use crate::failure::Exit;
+use tokio::runtime::Builder;
+
+use crate::failure::{Exit, Outcome, Problem};
+
+/// Runs `work` on a runtime of its own, with the signals caught.
+pub(crate) fn block_on(
+    mut builder: Builder,
+    work: impl AsyncFnOnce(&mut Signals) -> Outcome,
+) -> Outcome {
+    let runtime = builder.enable_all().build().map_err(Problem::no_room)?;
+    let outcome =
+        runtime.block_on(async { work(&mut Signals::catch().map_err(Problem::no_room)?).await });
+    // A thread may still be blocked on a pipe or on the terminal.
+    runtime.shutdown_background();
+    outcome
+}
 
 /// Ctrl-C and SIGTERM. From the moment that this exists, they no longer end the process.
 pub(crate) struct Signals {
@@ -16,7 +31,7 @@ pub(crate) struct Signals {
 
 #[cfg(unix)]
 impl Signals {
-    pub(crate) fn catch() -> io::Result<Self> {
+    fn catch() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
         let interrupt = signal(SignalKind::interrupt())?;
         Ok(Self { interrupt, terminate: signal(SignalKind::terminate())? })
@@ -33,7 +48,7 @@ impl Signals {
 
 #[cfg(windows)]
 impl Signals {
-    pub(crate) fn catch() -> io::Result<Self> {
+    fn catch() -> io::Result<Self> {
         Ok(Self { interrupt: tokio::signal::windows::ctrl_c()? })
     }
 

@@ -10,6 +10,7 @@ use crate::failure::{Exit, Outcome};
 use crate::ui::{self, Table};
 
 pub(super) fn run(context: &Context, allow_missing: bool) -> Outcome {
+    context.warn_of_caller()?;
     let config = context.load_config(Search::UserAndProject)?;
     let report = config.check(&context.agent_scope()?);
     let entry = |resolution| Entry::new(resolution, context.options.timeout);

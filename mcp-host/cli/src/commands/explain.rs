@@ -2,13 +2,11 @@
 
 use console::style;
 use mcp_host::config::{Explained, Provenance, State};
-use mcp_host::{Agent, Config, Host, ServerSpec};
 use serde::Serialize;
 
 use super::inventory::{Entry, painted};
-use crate::client::unknown_server;
-use crate::context::{Context, Search, server_id};
-use crate::failure::{DiagnosticJson, Exit, Outcome, Problem};
+use crate::context::{Context, Search, find_entry, server_id};
+use crate::failure::{DiagnosticJson, Exit, Outcome};
 use crate::ui::{self, Table};
 
 const MASK: &str = "***";
@@ -26,7 +24,35 @@ struct Line<'a> {
     field: String,
     /// `None` if something that it needs is missing.
     value: Option<&'a str>,
-    from: Vec<String>,
+    masked: bool,
+    from: Vec<Source<'a>>,
+}
+
+#[derive(Serialize)]
+struct Source<'a> {
+    kind: &'static str,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<&'a String>,
+}
+
+impl<'a> From<&'a Provenance> for Source<'a> {
+    fn from(provenance: &'a Provenance) -> Self {
+        let (kind, name) = match provenance {
+            Provenance::Literal => ("literal", None),
+            Provenance::Variable(name) => ("variable", Some(name)),
+            Provenance::Input(name) => ("input", Some(name)),
+            Provenance::File(name) => ("file", Some(name)),
+            Provenance::Agent(name) => ("agent", Some(name)),
+            Provenance::Editor(name) => ("editor", Some(name)),
+            Provenance::Caller(name) => ("caller", Some(name)),
+            Provenance::Unset(name) => ("unset", Some(name)),
+            Provenance::EnvFile => ("env_file", None),
+            Provenance::Inherited => ("inherited", None),
+            Provenance::Lookup => ("lookup", None),
+            _ => ("other", None),
+        };
+        Self { kind, name }
+    }
 }
 
 impl<'a> Line<'a> {
@@ -34,15 +60,17 @@ impl<'a> Line<'a> {
         Self {
             field: explained.part().to_string(),
             value: explained.value().map(|value| if reveal { value.expose() } else { MASK }),
-            from: explained.provenance().iter().map(ToString::to_string).collect(),
+            masked: !reveal && explained.value().is_some(),
+            from: explained.provenance().iter().map(Source::from).collect(),
         }
     }
 }
 
 pub(super) fn run(context: &Context, server: &str, reveal: bool) -> Outcome {
+    context.warn_of_caller()?;
     let config = context.load_config(Search::User)?;
     config.file_diagnostics().iter().for_each(ui::warn_briefly);
-    let explanation = find(&config, server_id(server))?.explain(&context.agent_scope()?);
+    let explanation = find_entry(&config, server_id(server))?.explain(&context.agent_scope()?);
     let (resolution, values) = (explanation.resolution(), explanation.values());
     let entry = Entry::new(resolution, context.options.timeout);
     if context.options.json {
@@ -58,15 +86,6 @@ pub(super) fn run(context: &Context, server: &str, reveal: bool) -> Outcome {
         State::Invalid => Exit::Invalid,
         State::Skipped | State::Disabled => Exit::Unavailable,
     })
-}
-
-fn find(config: &Config, id: &str) -> Result<ServerSpec, Problem> {
-    if let Some(spec) = config.server(id) {
-        return Ok(spec.clone());
-    }
-    // A host starts nothing, and knows how to suggest a name.
-    let agent = Host::builder(config.clone()).build().agent(Agent::anonymous())?;
-    agent.server(id).map(|it| it.spec().clone()).map_err(|error| unknown_server(error, config))
 }
 
 fn heading(entry: &Entry) -> String {
@@ -90,7 +109,9 @@ fn body(values: &[Explained], reveal: bool) -> String {
     let (inherited, own): (Vec<_>, Vec<_>) = values.iter().partition(is_folded);
     // The value comes last, since one long value would push all that follows off the screen.
     let mut table = Table::headed(&["FIELD", "FROM", "VALUE"]);
-    for Line { field, value, from } in own.into_iter().map(|value| Line::new(value, reveal)) {
+    for explained in own {
+        let Line { field, value, .. } = Line::new(explained, reveal);
+        let from: Vec<_> = explained.provenance().iter().map(ToString::to_string).collect();
         let value = value.map_or_else(|| style("missing").yellow().to_string(), ui::inline);
         table.row([field, from.join(", "), value]);
     }

@@ -167,7 +167,7 @@ pub(super) fn tally(entries: &[Entry]) -> String {
 /// A table of servers with its tally, or a word on why there is none.
 pub(super) fn report(table: &ui::Table, entries: &[Entry]) -> String {
     match entries {
-        [] => format!("No servers were found: {}.\n", crate::client::NO_SERVERS),
+        [] => format!("No servers were found: {}.\n", crate::context::NO_SERVERS),
         _ => format!("{table}\n{}\n", tally(entries)),
     }
 }

@@ -9,8 +9,8 @@ use serde_json::value::RawValue;
 
 use super::inventory::{Entry, Inventory};
 use crate::args::ListArgs;
-use crate::client::{self, NO_SERVERS, Needs};
-use crate::context::Context;
+use crate::client::{self, Needs};
+use crate::context::{Context, NO_SERVERS};
 use crate::failure::{Exit, Outcome, Problem};
 use crate::schema::Parameters;
 use crate::ui::{self, Progress};

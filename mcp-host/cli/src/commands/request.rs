@@ -55,7 +55,7 @@ pub(super) fn read(context: &Context, args: &ReadArgs) -> Outcome {
                 renderer.save_all(|| result.contents());
                 ui::json(&result).into_bytes()
             }
-            [only] if is_copy && let Some(bytes) = content::bytes(only) => bytes,
+            [only] if is_copy && let Some(bytes) = content::bytes(only)? => bytes,
             contents => renderer.text(contents).into_bytes(),
         };
         ui::print_async(output).await?;

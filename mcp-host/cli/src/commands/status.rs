@@ -43,7 +43,7 @@ async fn measure(client: &Client<'_>, server: &Server) -> (Entry, Measure) {
     let measure = tools.map(|tools| (tools.len(), start.elapsed()));
     if let Some((count, time)) = measure {
         entry.add("tool_count", &count);
-        entry.add("elapsed_ms", &time.as_millis());
+        entry.add("elapsed_seconds", &(time.as_millis() as f64 / 1e3));
     }
     (entry, measure)
 }

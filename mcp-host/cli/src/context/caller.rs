@@ -1,5 +1,6 @@
 //! The caller of `-H` and `--metadata`.
 
+use mcp_host::{AgentHandle, Caller, Host};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -9,6 +10,28 @@ use crate::input;
 const HEADERS: &str = "_mcp_headers";
 
 impl Context {
+    /// The agent of the options, on `host`.
+    pub(crate) fn agent_on(&self, host: &Host, has_caller: bool) -> Result<AgentHandle, Problem> {
+        if has_caller && !self.options.passthrough {
+            tracing::warn!("without --passthrough, the caller's headers reach no server");
+        }
+        Ok(host.agent(self.agent()?)?)
+    }
+
+    /// That agent, working for the caller of `metadata` if there is one.
+    pub(crate) fn caller(&self, host: &Host, metadata: Option<&Value>) -> Result<Caller, Problem> {
+        let agent = self.agent_on(host, metadata.is_some())?;
+        Ok(metadata.map_or(Ok(Caller::clone(&agent)), |it| agent.caller(it))?)
+    }
+
+    /// For a command that sends nothing, and so has no use for a caller.
+    pub(crate) fn warn_of_caller(&self) -> Result<(), Problem> {
+        if self.metadata()?.is_some() {
+            tracing::warn!("this command sends nothing, so the caller's headers have no effect");
+        }
+        Ok(())
+    }
+
     /// The caller's metadata, if the options give a caller. `-H` wins over `--metadata`.
     pub(crate) fn metadata(&self) -> Result<Option<Value>, Problem> {
         let headers = if self.url.is_some() { Vec::new() } else { self.headers()? };

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcp_host::config::{AgentIdentity, Loader, ProcessEnvironment, Scope, Variables};
+use mcp_host::config::{Loader, ProcessEnvironment, Scope, Variables};
 use mcp_host::{Config, ServerSpec};
 
-use super::{Context, URL_ID};
+use super::{Context, URL_ID, identity};
 use crate::failure::Problem;
-use crate::ui;
+use crate::{input, ui};
 
 /// Where to look when neither a file nor an ad hoc server is named.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -63,20 +63,16 @@ impl Context {
         self.options.dialect.into_iter().fold(Loader::new(), Loader::dialect)
     }
 
-    /// The environment, the env files as they are now, and `--input`. It has no agent.
-    pub(crate) fn scope(&self) -> Result<Scope, Problem> {
-        Ok(Scope::new().variables(self.variables()?).inputs(self.inputs()?))
+    /// These variables, and `--input`. It has no agent.
+    pub(crate) fn scope(&self, variables: impl Variables + 'static) -> Result<Scope, Problem> {
+        Ok(Scope::new().variables(variables).inputs(self.inputs()?))
     }
 
-    /// The same with the agent of the options, for resolving without a host.
+    /// All that the options give, the agent too, for resolving without a host.
     pub(crate) fn agent_scope(&self) -> Result<Scope, Problem> {
-        let identity = match (&self.options.agent_id, &self.options.agent_dir) {
-            (None, None) => return self.scope(),
-            (None, Some(dir)) => AgentIdentity::from_dir(dir),
-            (Some(id), None) => AgentIdentity::new(id),
-            (Some(id), Some(dir)) => AgentIdentity::new(id).and_then(|it| it.with_dir(dir)),
-        };
-        Ok(self.scope()?.agent(identity.map_err(Problem::usage)?))
+        let identity =
+            identity(self.options.agent_id.as_deref(), self.options.agent_dir.as_deref())?;
+        Ok(identity.into_iter().fold(self.scope(self.variables()?)?, Scope::agent))
     }
 
     /// The process environment over the env files, of which the last wins.
@@ -98,15 +94,20 @@ impl Context {
     }
 
     /// A slip such as `--trace .mcp.json` must not cost anyone their config.
-    pub(super) fn refuse_to_overwrite(&self, output: &Path) -> Result<(), Problem> {
+    pub(super) fn refuse_to_overwrite(
+        &self,
+        output: &Path,
+        mut inputs: Vec<PathBuf>,
+    ) -> Result<(), Problem> {
         let Ok(real) = output.canonicalize() else { return Ok(()) };
         let loader = self.loader();
-        let env_files = self.options.env_file.clone();
-        let read = [self.config_files(), env_files, loader.user_files(), loader.project_files()];
+        inputs.extend(self.options.env_file.iter().cloned());
+        inputs.extend(self.options.metadata.as_deref().and_then(input::named_file));
+        let read = [self.config_files(), inputs, loader.user_files(), loader.project_files()];
         if read.iter().flatten().any(|path| path.canonicalize().is_ok_and(|path| path == real)) {
             let output = output.display();
             return Err(Problem::usage(format!(
-                "{output} is a config, and will not be written to"
+                "{output} is a config or another input, and will not be written to"
             )));
         }
         Ok(())

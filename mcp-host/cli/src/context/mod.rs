@@ -2,6 +2,7 @@
 
 mod caller;
 mod config;
+mod names;
 mod recorder;
 mod session;
 
@@ -9,9 +10,12 @@ use std::path::Path;
 
 pub(crate) use config::Search;
 use mcp_host::Agent;
+use mcp_host::config::AgentIdentity;
+pub(crate) use names::{NO_SERVERS, find_entry, unknown_server};
 use recorder::Recorder;
 pub(crate) use session::Session;
 
+use crate::args::Command;
 use crate::failure::Problem;
 use crate::options::Options;
 
@@ -28,18 +32,19 @@ pub(crate) struct Context {
 
 impl Context {
     /// Creates the trace and wire files, so that a wrong path shows before anything has run.
-    pub(crate) fn new(options: Options, servers: &[&str]) -> Result<Self, Problem> {
-        let mut urls = servers.iter().filter(|name| is_url(name));
-        let url = urls.next().map(|&url| url.to_owned());
+    pub(crate) fn new(options: Options, command: &Command) -> Result<Self, Problem> {
+        let mut urls = command.servers().into_iter().filter(|name| is_url(name));
+        let url = urls.next().map(str::to_owned);
         if urls.next().is_some() {
             return Err(Problem::usage("only one URL can stand for a server"));
         }
         let mut context = Self { options, url, recorder: Recorder::default() };
         let Options { trace, wire, .. } = &context.options;
         for path in trace.iter().chain(wire) {
-            context.refuse_to_overwrite(path)?;
+            context.refuse_to_overwrite(path, command.input_files())?;
         }
-        context.recorder = Recorder::open(trace.as_deref(), wire.as_deref())?;
+        let is_service = matches!(command, Command::Serve(_));
+        context.recorder = Recorder::open(trace.as_deref(), wire.as_deref(), is_service)?;
         Ok(context)
     }
 
@@ -91,11 +96,17 @@ pub(crate) fn agent(
     dir: Option<&Path>,
     passthrough: bool,
 ) -> Result<Agent, Problem> {
-    let mut agent = id.map_or(Ok(Agent::anonymous()), Agent::new)?;
-    if let Some(dir) = dir {
-        agent = agent.dir(dir)?;
-    }
-    Ok(agent.passthrough(passthrough))
+    Ok(identity(id, dir)?.map_or_else(Agent::anonymous, Agent::from).passthrough(passthrough))
+}
+
+fn identity(id: Option<&str>, dir: Option<&Path>) -> Result<Option<AgentIdentity>, Problem> {
+    let identity = match (id, dir) {
+        (None, None) => return Ok(None),
+        (None, Some(dir)) => AgentIdentity::from_dir(dir),
+        (Some(id), None) => AgentIdentity::new(id),
+        (Some(id), Some(dir)) => AgentIdentity::new(id).and_then(|it| it.with_dir(dir)),
+    };
+    identity.map(Some).map_err(Problem::usage)
 }
 
 /// The id of what was typed for SERVER.

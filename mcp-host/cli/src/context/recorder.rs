@@ -5,33 +5,62 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcp_host::{HostBuilder, Trace};
+use mcp_host::{HostBuilder, Trace, TraceEvent};
 use parking_lot::Mutex;
 use serde::Serialize;
 
 use crate::failure::Problem;
 use crate::ui;
 
+/// A trace that is one document stays in memory to the end, which a service may never reach.
+const SERVICE_EVENTS: usize = 10_000;
+
 #[derive(Default)]
 pub(super) struct Recorder {
     trace: Option<Arc<Output>>,
     /// The events so far, unless they are written as they happen.
-    document: Option<Arc<Mutex<Trace>>>,
+    document: Option<Arc<Mutex<Document>>>,
     wire: Option<Arc<Output>>,
 }
 
-impl Recorder {
-    pub(super) fn open(trace: Option<&Path>, wire: Option<&Path>) -> Result<Self, Problem> {
-        if trace.is_some() && trace == wire {
-            return Err(Problem::usage("--trace and --wire need a file each"));
+#[derive(Default)]
+struct Document {
+    trace: Trace,
+    events: usize,
+    is_bounded: bool,
+}
+
+impl Document {
+    fn push(&mut self, event: TraceEvent) {
+        self.events += 1;
+        if !self.is_bounded || self.events <= SERVICE_EVENTS {
+            self.trace.push(event);
+        } else if self.events == SERVICE_EVENTS + 1 {
+            tracing::warn!("the trace ends after {SERVICE_EVENTS} events; a .jsonl file gets all");
         }
+    }
+}
+
+impl Recorder {
+    pub(super) fn open(
+        trace: Option<&Path>,
+        wire: Option<&Path>,
+        is_service: bool,
+    ) -> Result<Self, Problem> {
         let is_lines =
             |path: &Path| path.extension().is_some_and(|it| it.eq_ignore_ascii_case("jsonl"));
-        Ok(Self {
-            document: trace.filter(|path| !is_lines(path)).map(|_| Arc::default()),
+        let document = || Mutex::new(Document { is_bounded: is_service, ..Document::default() });
+        let recorder = Self {
+            document: trace.filter(|path| !is_lines(path)).map(|_| Arc::new(document())),
             trace: trace.map(Output::create).transpose()?,
             wire: wire.map(Output::create).transpose()?,
-        })
+        };
+        // Only a file that exists has a real path.
+        let real = |path: Option<&Path>| path.filter(|path| path.is_file())?.canonicalize().ok();
+        if real(trace).is_some() && real(trace) == real(wire) {
+            return Err(Problem::usage("--trace and --wire need a file each"));
+        }
+        Ok(recorder)
     }
 
     pub(super) fn attach(&self, mut builder: HostBuilder) -> HostBuilder {
@@ -48,7 +77,7 @@ impl Recorder {
 
     pub(super) fn finish(self) -> Result<(), Problem> {
         if let (Some(output), Some(document)) = (&self.trace, &self.document) {
-            output.write_line(&*document.lock());
+            output.write_line(&document.lock().trace);
         }
         self.trace.iter().chain(&self.wire).try_for_each(|output| match &*output.error.lock() {
             Some(error) => Err(unwritable(&output.path, error)),

@@ -6,8 +6,9 @@ use mcp_host::{Config, Host, HostBuilder, LogLevel, Request};
 use tracing::Level;
 
 use super::Context;
-use crate::failure::{Outcome, Problem};
+use crate::failure::{Failure, Outcome, Problem};
 use crate::login::Login;
+use crate::signals::Signals;
 use crate::ui::{self, Label};
 
 pub(crate) struct Session {
@@ -48,9 +49,17 @@ impl Context {
 }
 
 impl Session {
+    /// Closes it, unless a signal cuts that short, which leaves the children to their guard.
+    pub(crate) async fn close_unless(&self, signals: &mut Signals, outcome: Outcome) -> Outcome {
+        tokio::select! {
+            outcome = self.close(outcome) => outcome,
+            exit = signals.next() => Err(Failure::Stopped(exit)),
+        }
+    }
+
     /// Ends every child and session, and stores tokens that are being renewed. What could not be
     /// closed or stored is reported beside `outcome`, and does not change the exit code.
-    pub(crate) async fn close(&self, outcome: Outcome) -> Outcome {
+    async fn close(&self, outcome: Outcome) -> Outcome {
         let mut failures = Vec::new();
         if let Err(cleanup) = self.host.shutdown().await {
             // Otherwise the host has already logged each failure.

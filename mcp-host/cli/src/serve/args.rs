@@ -1,7 +1,7 @@
 use std::net::{SocketAddr, ToSocketAddrs};
 use std::path::PathBuf;
-use std::time::Duration;
 
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum, ValueHint};
 use mcp_host::HostBuilder;
 use mcp_host_gateway::{Error, Gateway, GatewayBuilder, Limits};
@@ -22,7 +22,7 @@ pub(crate) struct ServeArgs {
 
     /// Serve the agents of this file, each at /agents/ID/mcp behind its token
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "listen")]
-    pub(super) agents: Option<PathBuf>,
+    pub(crate) agents: Option<PathBuf>,
 
     /// Guard /mcp with the bearer token in this variable
     #[arg(long, value_name = "VAR", requires = "listen", conflicts_with = "agents")]
@@ -36,13 +36,15 @@ pub(crate) struct ServeArgs {
     #[arg(long, value_name = "NAME", requires = "listen")]
     allow_host: Vec<String>,
 
-    /// Refuse requests while this many are in flight [default: 10000]
-    #[arg(long, value_name = "N")]
-    max_requests: Option<std::num::NonZeroUsize>,
+    /// Refuse requests while this many are in flight
+    #[arg(long, value_name = "N", default_value_t = Limits::default().requests_in_flight)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    max_requests: usize,
 
-    /// How long SIGTERM waits for requests in flight [default: 25s]
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    drain_timeout: Option<Duration>,
+    /// How long SIGTERM waits for requests in flight
+    #[arg(long, value_name = "TIME", default_value_t = Limits::default().drain_timeout.into())]
+    #[arg(value_parser = |text: &str| duration(text).map(humantime::Duration::from))]
+    drain_timeout: humantime::Duration,
 
     /// How to write logs to stderr [default: text, or json with --json]
     #[arg(long, value_name = "FORMAT")]
@@ -70,9 +72,8 @@ impl ServeArgs {
 
     pub(super) fn gateway(&self, host: HostBuilder) -> Result<Gateway, Error> {
         let mut limits = Limits::default();
-        limits.requests_in_flight =
-            self.max_requests.map_or(limits.requests_in_flight, usize::from);
-        limits.drain_timeout = self.drain_timeout.unwrap_or(limits.drain_timeout);
+        limits.requests_in_flight = self.max_requests;
+        limits.drain_timeout = self.drain_timeout.into();
         let builder = Gateway::builder(host).limits(limits);
         let builder =
             self.server().map(server_id).into_iter().fold(builder, GatewayBuilder::only_server);

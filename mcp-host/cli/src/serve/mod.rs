@@ -7,10 +7,10 @@ mod triggers;
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use mcp_host::config::Scope;
-use mcp_host::{Caller, ErrorKind};
+use mcp_host::ErrorKind;
 use mcp_host_gateway::{Error, Gateway};
 use parking_lot::RwLock;
+use serde_json::json;
 use tokio::runtime::Builder;
 use tokio::sync::Notify;
 
@@ -19,9 +19,8 @@ use self::setup::{CurrentVariables, Setup};
 use self::triggers::Triggers;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Outcome, Problem};
-use crate::logging::Format;
 use crate::login::Login;
-use crate::signals::Signals;
+use crate::signals::{self, Signals};
 use crate::ui;
 
 struct Service<'a> {
@@ -33,16 +32,11 @@ struct Service<'a> {
 
 pub(crate) fn run(args: &ServeArgs, context: &Context) -> Outcome {
     check_options(args, context)?;
-    let mut builder = if args.listen.is_some() {
-        Builder::new_multi_thread()
-    } else {
-        Builder::new_current_thread()
+    let builder = match args.listen {
+        Some(_) => Builder::new_multi_thread(),
+        None => Builder::new_current_thread(),
     };
-    let runtime = builder.enable_all().build().map_err(no_room)?;
-    let outcome = runtime.block_on(start(args, context));
-    // A thread may still be blocked on stdin.
-    runtime.shutdown_background();
-    outcome
+    signals::block_on(builder, async |signals| start(args, context, signals).await)
 }
 
 fn check_options(args: &ServeArgs, context: &Context) -> Result<(), Problem> {
@@ -69,17 +63,16 @@ fn check_options(args: &ServeArgs, context: &Context) -> Result<(), Problem> {
     })
 }
 
-async fn start(args: &ServeArgs, context: &Context) -> Outcome {
-    let mut signals = Signals::catch().map_err(no_room)?;
+async fn start(args: &ServeArgs, context: &Context, signals: &mut Signals) -> Outcome {
     let files = [
         context.config_files(),
         context.options.env_file.clone(),
         Vec::from_iter(args.agents.clone()),
     ];
-    let triggers = Triggers::new(files.concat()).map_err(no_room)?;
+    let triggers = Triggers::new(files.concat()).map_err(Problem::no_room)?;
     let setup = Setup::read(args, context)?;
     let variables = Arc::new(CurrentVariables(RwLock::new(Arc::clone(&setup.variables))));
-    let scope = Scope::new().variables(Arc::clone(&variables)).inputs(context.inputs()?);
+    let scope = context.scope(Arc::clone(&variables))?;
     // Only a bridge is sure to run where its user sits, and to open just one browser.
     let login = if args.listen.is_none() && args.server().is_some() {
         Login::Browser
@@ -92,17 +85,15 @@ async fn start(args: &ServeArgs, context: &Context) -> Outcome {
     })?;
     let service =
         Service { args, context, gateway: gateway.expect("the host was built"), variables };
-    let outcome = service.run(setup, triggers, &mut signals).await;
-    tokio::select! {
-        outcome = session.close(outcome) => outcome,
-        exit = signals.next() => Err(Failure::Stopped(exit)),
-    }
+    let outcome = service.run(setup, triggers, signals).await;
+    session.close_unless(signals, outcome).await
 }
 
 impl Service<'_> {
     /// SIGTERM drains. Ctrl-C, or a second signal, cancels what is in flight.
     async fn run(&self, setup: Setup, triggers: Triggers, signals: &mut Signals) -> Outcome {
-        setup.admit(&self.gateway, self.context, self.args)?;
+        let agents = setup.admit(&self.gateway, self.context, self.args)?;
+        setup.warn(&agents, self.args);
         let drain = Notify::new();
         let stop = async {
             let first = signals.next().await;
@@ -122,37 +113,15 @@ impl Service<'_> {
 
     async fn serve(&self, drain: impl Future<Output = ()>) -> Result<(), Problem> {
         let Some(address) = self.args.listen else {
+            let caller =
+                self.context.caller(self.gateway.host(), self.context.metadata()?.as_ref())?;
             let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-            return self
-                .gateway
-                .serve_stdio(&self.caller()?, input, output, drain)
-                .await
-                .map_err(broken);
+            return self.gateway.serve_stdio(&caller, input, output, drain).await.map_err(broken);
         };
         let listener = self.gateway.bind(address).await.map_err(problem)?;
-        // Scripts wait for this line, so it is written at every log level.
-        let ready = format!("listening on http://{}", listener.address());
-        ui::write_stderr(&match self.args.log_format(&self.context.options) {
-            Format::Text => format!("{ready}\n"),
-            Format::Json => {
-                let now =
-                    humantime::format_rfc3339_micros(std::time::SystemTime::now()).to_string();
-                format!(
-                    "{}\n",
-                    serde_json::json!({"timestamp": now, "level": "INFO", "message": ready})
-                )
-            }
-        });
+        let address = listener.address().to_string();
+        ui::announce(&format!("listening on http://{address}"), json!({"address": address}));
         listener.serve(drain).await.map_err(broken)
-    }
-
-    fn caller(&self) -> Result<Caller, Problem> {
-        let agent = self.gateway.host().agent(self.context.agent()?)?;
-        let Some(metadata) = self.context.metadata()? else { return Ok(Caller::clone(&agent)) };
-        if !self.context.options.passthrough {
-            tracing::warn!("without --passthrough, the caller's headers reach no server");
-        }
-        Ok(agent.caller(&metadata)?)
     }
 
     async fn keep_reloading(&self, mut triggers: Triggers) -> Infallible {
@@ -169,9 +138,12 @@ impl Service<'_> {
 
     fn reload(&self) -> Result<(), Problem> {
         let setup = Setup::read(self.args, self.context)?;
+        // First, so that an agent which is being narrowed never sees a server that is being added.
+        let agents = setup.admit(&self.gateway, self.context, self.args)?;
         *self.variables.0.write() = Arc::clone(&setup.variables);
         self.gateway.host().reload(setup.config.clone());
-        setup.admit(&self.gateway, self.context, self.args)
+        setup.warn(&agents, self.args);
+        Ok(())
     }
 }
 
@@ -193,8 +165,4 @@ fn broken(error: Error) -> Problem {
 
 fn with_cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), |cause| format!("{error}: {cause}"))
-}
-
-fn no_room(error: std::io::Error) -> Problem {
-    Problem::new(ErrorKind::Overloaded, format!("can't start: {error}"))
 }

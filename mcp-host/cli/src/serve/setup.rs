@@ -4,13 +4,13 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use mcp_host::config::{AgentsFile, Scope, State, Variables};
-use mcp_host::{Caller, Config};
+use mcp_host::config::{AgentsFile, State, Variables};
+use mcp_host::{AgentHandle, Caller, Config};
 use mcp_host_gateway::{Access, Gateway};
 use parking_lot::RwLock;
 
 use super::{ServeArgs, problem};
-use crate::context::{Context, Search, server_id};
+use crate::context::{Context, Search, find_entry, server_id};
 use crate::failure::Problem;
 use crate::ui;
 
@@ -26,19 +26,14 @@ pub(super) struct Setup {
 impl Setup {
     pub(super) fn read(args: &ServeArgs, context: &Context) -> Result<Self, Problem> {
         let (config, variables) = (context.load_config(Search::Never)?, context.variables()?);
-        if let Some(id) = args.server().map(server_id).filter(|id| config.server(id).is_none()) {
-            let names: Vec<_> = config.servers().iter().take(12).map(|spec| spec.id()).collect();
-            let unknown = Problem::usage(format!("no server named `{}`", ui::inline(id)));
-            return Err(
-                unknown.with_help(format!("the config has: {}", ui::inline(&names.join(", "))))
-            );
+        if let Some(typed) = args.server() {
+            find_entry(&config, server_id(typed))?;
         }
         let mut setup = Self { config, variables, access: None, agent_ids: Vec::new() };
         setup.access = match (&args.agents, &args.token_env) {
             _ if args.listen.is_none() => None,
             (Some(path), _) => {
-                let scope =
-                    Scope::new().variables(Arc::clone(&setup.variables)).inputs(context.inputs()?);
+                let scope = context.scope(Arc::clone(&setup.variables))?;
                 Some(setup.agents(&AgentsFile::load(path, &scope)?)?)
             }
             (None, Some(name)) => {
@@ -67,26 +62,30 @@ impl Setup {
         Access::from_agents_file(file).map_err(problem)
     }
 
-    /// Grants access, and warns of the entries that the agents can't use.
+    /// Grants access, and returns the agents that are served.
     pub(super) fn admit(
-        self,
+        &self,
         gateway: &Gateway,
         context: &Context,
         args: &ServeArgs,
-    ) -> Result<(), Problem> {
-        self.access.map_or(Ok(()), |access| gateway.grant(access)).map_err(problem)?;
+    ) -> Result<Vec<AgentHandle>, Problem> {
+        self.access.clone().map_or(Ok(()), |access| gateway.grant(access)).map_err(problem)?;
         let host = gateway.host();
         let mut agents: Vec<_> =
             self.agent_ids.iter().filter_map(|id| host.find_agent(id)).collect();
         if args.agents.is_none() {
             agents.push(host.agent(context.agent()?)?);
         }
+        Ok(agents)
+    }
+
+    /// Warns of the files and entries that the agents can't use.
+    pub(super) fn warn(&self, agents: &[AgentHandle], args: &ServeArgs) {
         self.config.file_diagnostics().iter().for_each(ui::warn_briefly);
         // Most agents share their troubles, and one line for each is enough.
         let only = args.server().map(server_id);
         let warnings: BTreeSet<_> = agents.iter().flat_map(|agent| troubles(agent, only)).collect();
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-        Ok(())
     }
 }
 

@@ -1,12 +1,18 @@
 //! Errors, warnings and notes, on stderr.
 
 use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::SystemTime;
 
 use console::Style;
 use mcp_host::config::{Diagnostic, Level};
 use mcp_host::protocol::escape_controls;
+use serde::Serialize;
+use serde_json::json;
 
 use super::progress;
+
+static IS_JSON_LOG: AtomicBool = AtomicBool::new(false);
 
 #[derive(Clone, Copy)]
 pub(crate) enum Label {
@@ -32,6 +38,37 @@ impl Label {
     }
 }
 
+/// From now on, every line on stderr is a JSON object.
+pub(crate) fn start_json_log() {
+    IS_JSON_LOG.store(true, Ordering::Relaxed);
+}
+
+pub(crate) fn is_json_log() -> bool {
+    IS_JSON_LOG.load(Ordering::Relaxed)
+}
+
+/// A line of that log which no level silences. `fields` is an object that has `message`.
+pub(crate) fn log_json(label: Label, fields: &impl Serialize) {
+    let mut line = json!(fields);
+    line["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now()).to_string().into();
+    line["level"] = json!(match label {
+        Label::Error => "ERROR",
+        Label::Warning => "WARN",
+        Label::Help | Label::Note | Label::Info => "INFO",
+        Label::Debug => "DEBUG",
+    });
+    write_stderr(&format!("{line}\n"));
+}
+
+/// Text that is written at every log level, and without a label.
+pub(crate) fn announce(text: &str, mut fields: serde_json::Value) {
+    if !is_json_log() {
+        return write_stderr(&format!("{text}\n"));
+    }
+    fields["message"] = text.trim_end().into();
+    log_json(Label::Info, &fields);
+}
+
 /// A closed stderr is no reason to stop.
 pub(crate) fn write_stderr(text: &str) {
     progress::suspended(|| _ = std::io::stderr().write_all(text.as_bytes()));
@@ -39,6 +76,9 @@ pub(crate) fn write_stderr(text: &str) {
 
 /// Later lines are indented, so that outside text can't pass for a message of ours.
 pub(crate) fn tell(label: Label, message: &str) {
+    if is_json_log() {
+        return log_json(label, &json!({"message": message}));
+    }
     let (word, style) = label.parts();
     let message = escape_controls(message.trim_end()).replace('\n', "\n    ");
     write_stderr(&format!("{} {message}\n", style.apply_to(word)));

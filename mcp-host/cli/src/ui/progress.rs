@@ -86,14 +86,27 @@ fn draw(bar: &ProgressBar) {
 }
 
 fn with_bar(change: impl FnOnce(&ProgressBar)) {
-    SHOWN.lock().as_ref().map(change);
+    if let Some(bar) = &*SHOWN.lock() {
+        change(bar);
+        park_cursor(bar);
+    }
+}
+
+/// At the end of the line, the terminal's echo of Ctrl-C would wrap, and the wrong line be cleared.
+fn park_cursor(bar: &ProgressBar) {
+    if !bar.is_hidden() {
+        _ = console::Term::stderr().write_str("\r");
+    }
 }
 
 /// Runs `write` with the display out of its way.
 pub(super) fn suspended(write: impl FnOnce()) {
     let bar = SHOWN.lock().clone();
     match bar {
-        Some(bar) => bar.suspend(write),
+        Some(bar) => {
+            bar.suspend(write);
+            park_cursor(&bar);
+        }
         None => write(),
     }
 }

@@ -108,9 +108,12 @@ fn out_saves_binary_content_and_replaces_no_file() {
         r#"'json={"content":[{"type":"image","data":"!"},{"type":"text","text":"kept"}]}'"#;
     sandbox
         .run(&format!("-c mcp.json call s raw {broken} --out pics"))
-        .exits(2)
+        .exits(3)
         .prints("kept")
         .says("Base64");
+    let contents = json!({"contents": [{"uri": "test://image", "blob": "!"}]});
+    server.add_rule(Rule::on("resources/read").then(Action::result(contents)));
+    assert_eq!(sandbox.run("-c mcp.json read s test://image").exits(3).says("Base64").stdout, "");
 }
 
 #[test]
@@ -145,4 +148,19 @@ fn a_prompt_gets_strings_and_shows_each_role() {
         "user"
     );
     sandbox.run("-c mcp.json prompt s gret").exits(2).says("did you mean `greet`?");
+}
+
+#[test]
+fn an_error_says_whether_the_tool_may_have_run() {
+    let server = Script::modern().stdio();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    for (words, expected) in [
+        ("crash", json!(true)),
+        ("sleep ms=600000 --timeout 1s", json!(true)),
+        ("fail code=1", json!(null)),
+        ("unlisted", json!(null)),
+    ] {
+        let error = &sandbox.run(&format!("-c mcp.json call s {words} --json")).json()["error"];
+        assert!(error["kind"].is_string() && error["may_have_run"] == expected, "{error}");
+    }
 }

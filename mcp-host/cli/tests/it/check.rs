@@ -90,10 +90,52 @@ fn explain_names_sources_and_shows_values_only_when_told_to() {
         assert!(!masked.stdout.contains("from-process") && !masked.stdout.contains("typed-arg"));
     }
     explain("--reveal").prints("from-process-later").prints("typed-argument").prints("executable");
-    let values = explain("--reveal --json").json()["values"].clone();
-    let key = json!({"field": "env.KEY", "value": "from-process-later", "from": ["variable A", "variable B"]});
-    assert!(values.as_array().unwrap().contains(&key), "{values}");
+    let from = json!([{"kind": "variable", "name": "A"}, {"kind": "variable", "name": "B"}]);
+    for (flag, value, masked) in [("--reveal", "from-process-later", false), ("", "***", true)] {
+        let values = explain(&format!("{flag} --json")).json()["values"].take();
+        let key = json!({"field": "env.KEY", "value": value, "masked": masked, "from": from});
+        assert!(values.as_array().unwrap().contains(&key), "{values}");
+    }
 
     sandbox.run("-c mcp.json explain files").exits(3).prints("A (not set)");
     sandbox.run("-c mcp.json explain filez").exits(2).says("did you mean `files`?");
+}
+
+#[test]
+fn explain_gives_each_kind_of_source_a_name_for_scripts() {
+    let all = "${input:i}${file:f}{agent_id}${workspaceFolder}${ABSENT:-x}";
+    let sandbox = Sandbox::with_servers([
+        ("child", json!({"command": "sh", "args": [all], "envFile": "f"})),
+        ("remote", json!({"url": "http://127.0.0.1:1", "headers": {"A": "${header:X-User-Id}"}})),
+    ]);
+    sandbox.write("f", "K=v");
+    let mut sources = Vec::new();
+    for server in ["child", "remote"] {
+        let line = format!("-c mcp.json --input i=1 --agent-id a explain {server} --json");
+        for value in sandbox.run(&line).exits(0).json()["values"].as_array().unwrap() {
+            sources.extend_from_slice(value["from"].as_array().unwrap());
+        }
+    }
+    for kind in ["literal", "env_file", "inherited", "lookup"] {
+        assert!(sources.contains(&json!({"kind": kind})), "{kind}: {sources:?}");
+    }
+    for (kind, name) in [
+        ("input", "i"),
+        ("file", "f"),
+        ("agent", "agent_id"),
+        ("editor", "workspaceFolder"),
+        ("unset", "ABSENT"),
+        ("caller", "X-User-Id"),
+    ] {
+        assert!(sources.contains(&json!({"kind": kind, "name": name})), "{kind}: {sources:?}");
+    }
+}
+
+#[test]
+fn commands_that_send_nothing_say_that_a_caller_has_no_effect() {
+    let sandbox = Sandbox::with_servers([("s", json!({"command": "sh"}))]);
+    for command in ["-c mcp.json check", "-c mcp.json explain s"] {
+        sandbox.run(&format!("{command} -H 'X-User-Id: u'")).exits(0).says("no effect");
+        sandbox.run(&format!("{command} --metadata {{bad")).exits(2).says("not valid JSON");
+    }
 }

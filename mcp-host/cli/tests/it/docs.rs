@@ -1,10 +1,13 @@
-//! Runs the `console` examples of the manual, on the config that it shows.
+//! Runs the commands that the manual and the READMEs show.
 
+use std::path::Path;
 use std::process::Command;
 
 use mcp_host_testkit::Script;
+use serde_json::json;
 
-use crate::support::{BINARY, Running, Sandbox, blocks};
+use crate::login::{callback, protected, visit};
+use crate::support::{BINARY, Running, Sandbox, blocks, page};
 
 /// Spacing does not count, and `…` stands for any text.
 fn matches(shown: &str, actual: &str) -> bool {
@@ -17,27 +20,74 @@ fn matches(shown: &str, actual: &str) -> bool {
     rest.is_some_and(|rest| rest.is_empty() || shown.ends_with('…'))
 }
 
+/// A shell that runs `line`, and finds `mcp-host` and the sandbox's scripts.
+fn shell(sandbox: &Sandbox, line: &str) -> Command {
+    let programs = Path::new(BINARY).parent().unwrap().display();
+    let path =
+        format!("{}:{programs}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap());
+    let mut shell = Command::new("sh");
+    shell.args(["-c", line]).current_dir(sandbox.path("")).env_clear();
+    shell.env("PATH", path).env("HOME", sandbox.home());
+    shell
+}
+
+/// Runs a page's `console` examples on the first config that it shows, and counts them.
+fn run_console_examples(sandbox: &Sandbox, page: &str) -> usize {
+    sandbox.write("mcp.json", blocks(page, "json")[0]);
+    let examples = format!("\n{}", blocks(page, "console").concat());
+    let examples: Vec<_> = examples.split("\n$ ").skip(1).collect();
+    for example in &examples {
+        let (line, shown) = example.split_once('\n').unwrap_or((example, ""));
+        let mut shell = shell(sandbox, &format!("{line} 2>&1"));
+        let actual = Running::start(shell.env("MCP_HOST_CONFIG", "mcp.json")).finish().stdout;
+        assert!(matches(shown, &actual), "$ {line}\n{actual}");
+    }
+    examples.len()
+}
+
+/// The lines of a page's `sh` blocks that run this program.
+fn command_lines(page: &str) -> Vec<&str> {
+    let lines = blocks(page, "sh").into_iter().flat_map(str::lines);
+    lines.filter(|line| line.starts_with("mcp-host ")).collect()
+}
+
 #[test]
 fn the_examples_of_the_manual_print_what_it_shows() {
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/command-line.md");
-    let page = std::fs::read_to_string(page).unwrap();
     let (sandbox, server) = (Sandbox::new(), Script::modern().name("calc").stdio());
-    sandbox.write("mcp.json", blocks(&page, "json")[0]);
     let words = [vec![server.command().display().to_string()], server.args()].concat();
     let words = shlex::try_join(words.iter().map(String::as_str)).unwrap();
     sandbox.write_script("calc-server", &format!("exec {words} \"$@\""));
-    std::os::unix::fs::symlink(BINARY, sandbox.path("mcp-host")).unwrap();
-    let path = format!("{}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap());
+    sandbox.write_script("npx", "exit 1");
+    assert!(run_console_examples(&sandbox, &page("docs/command-line.md")) > 5);
+    assert!(run_console_examples(&sandbox, &page("docs/configuration.md")) > 0);
+}
 
-    let examples = format!("\n{}", blocks(&page, "console").concat());
-    let examples: Vec<_> = examples.split("\n$ ").skip(1).collect();
-    assert!(examples.len() > 5);
-    for example in examples {
-        let (line, shown) = example.split_once('\n').unwrap_or((example, ""));
-        let mut shell = Command::new("sh");
-        shell.args(["-c", &format!("{line} 2>&1")]).current_dir(sandbox.path("")).env_clear();
-        shell.env("PATH", &path).env("HOME", sandbox.home()).env("MCP_HOST_CONFIG", "mcp.json");
-        let actual = Running::start(&mut shell).finish().stdout;
-        assert!(matches(shown, &actual), "$ {line}\n{actual}");
+#[test]
+fn the_commands_of_the_readmes_succeed() {
+    for path in ["README.md", "mcp-host/cli/README.md"] {
+        let (sandbox, crm) = (Sandbox::new(), Script::dual().tool("search").http());
+        sandbox.write(".mcp.json", json!({"mcpServers": {"crm": crm.entry()}}).to_string());
+        for line in command_lines(&page(path)) {
+            Running::start(&mut shell(&sandbox, line)).finish().exits(0);
+        }
+        assert_eq!(crm.record().runs("search")[0].arguments(), &json!({"q": "acme"}), "{path}");
     }
+}
+
+#[test]
+fn the_commands_of_the_oauth_page_log_in_call_and_log_out() {
+    let (crm, sandbox) = protected();
+    crm.update(|script| script.tool("search"));
+    sandbox.write("mcp.json", json!({"mcpServers": {"crm": crm.entry()}}).to_string());
+    for line in command_lines(&page("docs/oauth.md")) {
+        let mut shell = shell(&sandbox, line);
+        let running =
+            Running::start(shell.env("MCP_HOST_CONFIG", "mcp.json").env("BROWSER", "true"));
+        if line.starts_with("mcp-host login") {
+            visit(&callback(&running.stderr_line("/authorize?")));
+        }
+        running.finish().exits(0);
+    }
+    assert_eq!(crm.record().runs("search").len(), 1);
+    sandbox.run("-c mcp.json call crm search").exits(3).says("mcp-host login");
 }

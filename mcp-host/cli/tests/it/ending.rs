@@ -1,7 +1,7 @@
 use std::io::Write;
 use std::process::Stdio;
 
-use mcp_host_testkit::{Script, process_is_alive};
+use mcp_host_testkit::{Event, Script, process_is_alive};
 
 use crate::support::{Sandbox, eventually, parse};
 
@@ -75,4 +75,15 @@ fn a_closed_pipe_ends_the_program_quietly_and_hides_no_failure() {
         );
     }
     assert_eq!([server.record().runs("echo").len(), server.record().http("DELETE").len()], [1, 3]);
+}
+
+#[test]
+fn a_child_that_will_not_end_loses_its_input_then_gets_sigterm_and_then_sigkill() {
+    let server = Script::modern().stubborn().stdio();
+    Sandbox::with_servers([("s", server.entry())]).run("-c mcp.json call s echo").exits(0);
+    let record = server.record();
+    let [.., Event::InputClosed(_), Event::Terminated(pid)] = record.events[..] else {
+        panic!("{record:#?}");
+    };
+    assert!(!process_is_alive(pid));
 }

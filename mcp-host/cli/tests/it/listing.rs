@@ -23,6 +23,7 @@ fn status_shows_what_each_server_is_or_why_it_fails() {
         ["connected", "2026-07-28"]
     );
     assert!(servers[0]["server_name"] == "shop" && servers[0]["tool_count"] == 2);
+    assert!(servers[0]["elapsed_seconds"].is_f64());
     assert_eq!([&servers[1]["transport"], &servers[1]["protocol_version"]], ["sse", "2024-11-05"]);
     assert_eq!([&servers[2]["state"], &servers[2]["error"]["kind"]], ["failed", "connect"]);
     assert!(servers[2]["reason"].as_str().unwrap().contains("no licence"));
@@ -55,6 +56,7 @@ fn lists_warn_of_unavailable_servers_and_fail_only_if_none_answered() {
         let report = sandbox.run(&format!("-c mcp.json {command} --json -q")).exits(0);
         assert_eq!(report.stderr, "");
         assert_eq!(report.json()["servers"][0]["state"], "skipped");
+        assert_eq!(report.json()["servers"][0][key], json!([]));
         assert_eq!(report.json()["servers"][1][key][0]["name"], name);
         let report = sandbox.run(&format!("-c mcp.json {command} needy --json")).exits(3).json();
         assert_eq!(

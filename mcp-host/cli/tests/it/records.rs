@@ -65,14 +65,22 @@ fn a_record_that_cannot_be_written_stops_the_run_before_it_starts() {
     let server = Script::modern().stdio();
     let sandbox = Sandbox::with_servers([("s", server.entry())]);
     let config = sandbox.read("mcp.json");
+    sandbox.write("in.json", "{}");
     for (flags, cause) in [
         ("--trace absent/t.json", "can't write absent/t.json"),
         ("--wire ./mcp.json", "is a config"),
         ("--trace t --wire t", "a file each"),
+        ("--trace ./u --wire u", "a file each"),
+        ("--args @in.json --trace in.json", "another input"),
+        ("text=@in.json --wire ./in.json", "another input"),
+        ("--metadata @in.json --trace in.json", "another input"),
     ] {
         sandbox.run(&format!("-c mcp.json call s echo {flags}")).exits(2).says(cause);
     }
+    let serve = "-c mcp.json serve --listen 127.0.0.1:0 --agents in.json --wire in.json";
+    sandbox.run(serve).exits(2).says("another input");
     assert!(server.record().is_empty());
+    assert_eq!(sandbox.read("in.json"), "{}");
     assert_eq!(sandbox.read("mcp.json"), config);
 }
 
@@ -160,5 +168,7 @@ fn flags_and_rust_log_decide_how_much_is_said() {
     assert_eq!(said("", "error"), [false, false, false]);
     assert_eq!(said("", "other=trace"), [true, false, false]);
     assert_eq!(said("-v", ""), [true, true, false]);
+    assert_eq!(said("-q -v", ""), [true, true, false]);
+    assert_eq!(said("-v -q", ""), [false, false, false]);
     assert_eq!(said("-vv", "error"), [true, true, true]);
 }

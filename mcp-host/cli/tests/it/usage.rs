@@ -35,6 +35,7 @@ fn wrong_usage_exits_with_2_and_is_json_when_that_was_asked_for() {
         ("status -H no-colon", "Name: value"),
         ("status -H 'X-User-Id: a' -H 'x-user-id: b'", "twice"),
         ("status --metadata {", "--metadata is not valid JSON"),
+        ("serve --max-requests 0", "--max-requests"),
         ("status --metadata @absent.json", "absent.json"),
         ("status http://127.0.0.1:1/a http://127.0.0.1:1/b", "one URL"),
     ] {
@@ -43,6 +44,7 @@ fn wrong_usage_exits_with_2_and_is_json_when_that_was_asked_for() {
         assert_eq!(error["kind"], "usage", "{line}");
         assert!(error["message"].as_str().unwrap().contains(cause), "{error}");
     }
+    sandbox.start("-c mcp.json batch --metadata -").wait().exits(2).prints("not valid JSON");
     sandbox.run("").exits(2).says("Usage:");
 }
 
@@ -52,4 +54,14 @@ fn a_repeated_option_counts_on_both_sides_of_the_command() {
     sandbox.write("check", json!({"two": {"command": "sh"}}).to_string());
     let report = sandbox.run("-c check --json check -c mcp.json").exits(0).json();
     assert_eq!([&report["servers"][0]["id"], &report["servers"][1]["id"]], ["two", "one"]);
+}
+
+#[test]
+fn no_error_names_a_hidden_command() {
+    let sandbox = Sandbox::new();
+    for (line, hint) in [("-v", "completions"), ("demo-serv", "demo"), ("mann", "mann")] {
+        let said = sandbox.run(line).exits(2).says(hint).stderr;
+        let mut words = said.split(|c: char| !c.is_alphabetic() && c != '-');
+        assert!(!words.any(|word| word == "man" || word == "demo-server"), "{said}");
+    }
 }

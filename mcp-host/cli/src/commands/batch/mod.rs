@@ -56,6 +56,7 @@ pub(super) fn run(context: &Context, args: &BatchArgs) -> Outcome {
     _ = context.agent()?;
     client::run(context, Needs { asks: false, ..Needs::servers(&[]) }, async |client| {
         client.warn_of_files();
+        // Each `Pending` holds one of the places of `start_calls`, which bound this queue.
         let (started, pending) = mpsc::unbounded_channel();
         let starting = start_calls(client, args.concurrency.get().into(), started);
         try_join(starting, write_replies(context, pending)).await.map(|((), exit)| exit)

@@ -1,8 +1,8 @@
 use serde_json::json;
 
-use super::{initialize, request};
+use super::{documented, initialize, request};
 use crate::login::{callback, protected, visit};
-use crate::support::{Running, eventually};
+use crate::support::{Running, eventually, parse};
 
 #[test]
 fn bridges_answer_before_the_login_share_one_browser_and_then_announce_the_tools() {
@@ -36,10 +36,14 @@ fn bridges_answer_before_the_login_share_one_browser_and_then_announce_the_tools
 }
 
 #[test]
-fn a_url_is_bridged_with_its_headers_and_no_config() {
+fn the_manuals_entry_bridges_a_url_with_its_headers_and_no_config() {
     let server = mcp_host_testkit::Script::legacy().http();
     let sandbox = crate::support::Sandbox::new();
-    let mut bridge = sandbox.start(&format!("serve --server {} -H 'X-Key: k'", server.url()));
+    let entry =
+        parse(&documented("jsonc")[0].replace("https://crm.example.com/mcp", &server.url()));
+    assert_eq!(entry["command"], "mcp-host");
+    let args = entry["args"].as_array().unwrap().iter().map(|arg| arg.as_str().unwrap());
+    let mut bridge = Running::start(sandbox.command("-H 'X-Key: k'").args(args));
     initialize(&mut bridge);
     bridge.send(request(1, "tools/call", json!({"name": "echo"})));
     assert_eq!(

@@ -16,8 +16,7 @@ use crate::support::Running;
 
 /// The examples of the manual that are in this language.
 fn documented(language: &str) -> Vec<String> {
-    let page = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/gateway.md");
-    let page = std::fs::read_to_string(page).unwrap();
+    let page = crate::support::page("docs/gateway.md");
     crate::support::blocks(&page, language).into_iter().map(str::to_owned).collect()
 }
 

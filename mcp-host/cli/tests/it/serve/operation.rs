@@ -3,7 +3,7 @@ use mcp_host_testkit::{Script, TestServer, process_is_alive};
 use serde_json::{Value, json};
 
 use super::{agent_entry, client, echo, initialize, origin, request};
-use crate::support::{Running, Sandbox};
+use crate::support::{Running, Sandbox, parse};
 
 fn call(gateway: &mut Running, tool: &str) -> Value {
     gateway.send(request(1, "tools/call", json!({"name": tool})));
@@ -123,4 +123,31 @@ async fn sigterm_finishes_calls_within_the_drain_time_and_ctrl_c_cancels_them() 
         interrupt(&server(), "--drain-timeout 1h", "INT", 600_000).await,
         (Some(130), false)
     );
+}
+
+#[test]
+fn a_request_past_max_requests_is_refused_and_never_sent() {
+    let server = Script::modern().http();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    let mut gateway = sandbox.start("-c mcp.json serve --max-requests 1");
+    initialize(&mut gateway);
+    let sleep = json!({"name": "s__sleep", "arguments": {"ms": 600_000}});
+    gateway.send(request(1, "tools/call", sleep));
+    server.wait_blocking(|record| record.runs("sleep").len() == 1);
+    gateway.send(request(2, "tools/call", json!({"name": "s__echo"})));
+    assert_eq!(response(&gateway)["error"]["data"], json!({"kind": "overloaded"}));
+    assert!(server.record().calls("echo").is_empty());
+}
+
+#[test]
+fn a_trace_that_is_kept_in_memory_stops_growing() {
+    let sandbox = Sandbox::with_servers([("s", json!({"url": "${UNSET}"}))]);
+    let mut gateway = sandbox.start("-c mcp.json serve --trace t.json");
+    initialize(&mut gateway);
+    for _ in 0..102 {
+        gateway.send(request(1, "tools/call", json!({"name": "s__echo"})).repeat(100));
+        (0..100).for_each(|_| drop(response(&gateway)));
+    }
+    gateway.finish().exits(0).says("the trace ends after 10000 events");
+    assert_eq!(parse(&sandbox.read("t.json"))["mcp_events"].as_array().unwrap().len(), 10_000);
 }

@@ -1,3 +1,6 @@
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
 use mcp_host::ErrorKind;
 use mcp_host_testkit::Script;
 use serde_json::json;
@@ -64,7 +67,7 @@ async fn a_token_guards_one_server_under_its_own_names_and_is_never_logged() {
         "-c mcp.json --env-file .env serve --listen localhost:0 --server s --token-env TOKEN";
     let gateway = sandbox.start(&format!("{line} --log-format json -vvv"));
     let ready = parse(&gateway.stderr_line("listening on"));
-    let url = ready["message"].as_str().unwrap().replace("listening on ", "") + "/mcp";
+    let url = format!("http://{}/mcp", ready["address"].as_str().unwrap());
     let with = |token| client(json!({"url": url, "headers": {"Authorization": token}}));
     assert_eq!(
         echo(&with("Bearer MARKED-wrong"), "echo", json!({})).await.unwrap_err().kind(),
@@ -95,10 +98,12 @@ fn what_cannot_be_served_is_refused_with_its_cause() {
         ("serve".to_owned(), "looks for no config"),
         ("--project serve".into(), "no --project"),
         ("-c missing.json serve".into(), "missing.json"),
-        ("-c mcp.json serve --server cmr".into(), "no server named `cmr`"),
+        ("-c mcp.json serve --server crmm".into(), "no server named `crmm`; did you mean `crm`?"),
         ("-c mcp.json serve --agents agents.json".into(), "--listen"),
         ("-c mcp.json serve --listen 8080".into(), "a host and a port"),
         (format!("-c mcp.json serve --listen {}", taken.local_addr().unwrap()), "can't listen on"),
+        (format!("{listen} --allow-origin '*'"), "an allowed origin"),
+        (format!("{listen} --allow-host proxy:8443"), "an allowed host"),
         (format!("{listen} --token-env UNSET"), "is not set"),
         (format!("{listen} --token-env EMPTY"), "is empty"),
         (format!("{listen} --agents agents.json"), "no `token`"),
@@ -106,5 +111,43 @@ fn what_cannot_be_served_is_refused_with_its_cause() {
         (format!("{listen} -H 'X-User-Id: u1'"), "come from its request"),
     ] {
         sandbox.run(&line).exits(2).says(cause);
+    }
+}
+
+#[test]
+fn a_json_log_has_fatal_errors_as_json_too() {
+    let sandbox = Sandbox::with_servers([]);
+    sandbox.write("bad.json", "{");
+    let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let busy = format!("-c mcp.json --listen {}", taken.local_addr().unwrap());
+    for (options, kind) in [("-c bad.json", "config"), ("", "usage"), (&busy, "usage")] {
+        for flag in ["--log-format json", "--json"] {
+            let ended = sandbox.run(&format!("serve {options} {flag}")).exits(2);
+            let line = ended.stderr.lines().map(parse).collect::<Vec<_>>().pop().unwrap();
+            assert_eq!([&line["level"], &line["kind"]], ["ERROR", kind]);
+            assert!(line["timestamp"].is_string() && line["message"].is_string(), "{line}");
+            assert_eq!(ended.stdout.is_empty(), flag != "--json");
+        }
+    }
+}
+
+#[test]
+fn the_allowed_origins_and_hosts_get_in() {
+    let allowed = "--allow-origin https://a.example --allow-origin https://b.example \
+                   --allow-host proxy.example";
+    let sandbox = Sandbox::with_servers([]);
+    let gateway = sandbox.start(&format!("-c mcp.json serve --listen 127.0.0.1:0 {allowed}"));
+    let address = origin(&gateway).replace("http://", "");
+    for (host, origin, status) in [
+        ("proxy.example:8443", "https://a.example", 200),
+        ("localhost", "https://b.example", 200),
+        ("other.example", "https://a.example", 403),
+        ("localhost", "https://c.example", 403),
+    ] {
+        let (mut stream, mut answer) = (TcpStream::connect(&address).unwrap(), String::new());
+        let head = format!("GET /metrics HTTP/1.1\r\nHost: {host}\r\nOrigin: {origin}\r\n\r\n");
+        stream.write_all(head.as_bytes()).unwrap();
+        stream.read_to_string(&mut answer).unwrap();
+        assert!(answer.starts_with(&format!("HTTP/1.1 {status}")), "{host} {origin}: {answer}");
     }
 }
