@@ -19,15 +19,15 @@ fn interpolation() {
         let baseline = || regex.expand(black_box(text), &variables).unwrap();
         let template = Template::parse(text).unwrap();
         let (slots, mut out) = (texts::slots(&template), String::new());
-        template.render_slots(&slots, &mut out).unwrap();
-        assert_eq!([&*once(), &*baseline(), &*out], [&case.expected; 3]);
+        let rendered = template.render_slots(&slots, &mut out).unwrap();
+        assert_eq!([&*once(), &*baseline(), rendered], [&case.expected; 3]);
 
         let mut group = criterion.benchmark_group(case.name);
         group.throughput(Throughput::Bytes(text.len() as u64));
         group.bench_function("expand", |b| b.iter(once));
         group.bench_function("parse", |b| b.iter(|| Template::parse(black_box(text))));
         group.bench_function("render", |b| {
-            b.iter(|| black_box(&template).render_slots(black_box(&slots), black_box(&mut out)));
+            b.iter(|| { black_box(black_box(&template).render_slots(black_box(&slots), &mut out)).is_ok() });
         });
         group.bench_function("regex", |b| b.iter(baseline));
         group.finish();

@@ -102,9 +102,9 @@ impl ConfiguredHeader {
             .iter()
             .map(|name| str::from_utf8(caller(name.as_ref()?)?.as_bytes()).ok())
             .collect();
-        let mut text = String::new();
-        let Err(error) = template.render_slots(&values, &mut text) else {
-            return sensitive_value(&text).map_or(Rendered::Dropped, Rendered::Value);
+        let error = match template.render_slots(&values, &mut String::new()) {
+            Ok(text) => return sensitive_value(text).map_or(Rendered::Dropped, Rendered::Value),
+            Err(error) => error,
         };
         let refusal = error.missing().iter().find_map(|missing| {
             let why = missing.message()?;

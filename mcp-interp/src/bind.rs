@@ -1,4 +1,4 @@
-use crate::error::{Error, Missing};
+use crate::error::{Error, Gaps};
 use crate::key::Key;
 use crate::template::{Body, Builder, Fallback, Hole, Template};
 
@@ -43,10 +43,10 @@ impl Template {
         &'t self,
         lookup: impl FnMut(Key<'t>) -> Binding<V>,
     ) -> Result<Self, Error> {
-        let mut binder = Binder { template: self, lookup, missing: Vec::new() };
+        let mut binder = Binder { template: self, lookup, missing: Gaps::default() };
         let mut builder = Builder::default();
         binder.body(&self.body, true, &mut builder);
-        Error::check(binder.missing)?;
+        binder.missing.check()?;
         Ok(builder.finish())
     }
 }
@@ -54,7 +54,7 @@ impl Template {
 struct Binder<'t, F> {
     template: &'t Template,
     lookup: F,
-    missing: Vec<Missing>,
+    missing: Gaps,
 }
 
 impl<'t, V: AsRef<str>, F: FnMut(Key<'t>) -> Binding<V>> Binder<'t, F> {

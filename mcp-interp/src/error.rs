@@ -37,12 +37,6 @@ impl Error {
         Self(Box::new(Cause::TooDeep(span, limit)))
     }
 
-    /// Succeeds if nothing is missing.
-    #[inline(always)]
-    pub(crate) fn check(missing: Vec<Missing>) -> Result<(), Self> {
-        if missing.is_empty() { Ok(()) } else { Err(Self::each_once(missing)) }
-    }
-
     #[cold]
     fn each_once(mut missing: Vec<Missing>) -> Self {
         // A `:?` use says more than a plain use of the same key, so it is the one to keep.
@@ -95,6 +89,27 @@ impl fmt::Display for Error {
 }
 
 impl std::error::Error for Error {}
+
+/// The placeholders that were found to have no value. Without any, it is one word and free to drop.
+#[derive(Default)]
+#[expect(clippy::box_collection, reason = "the size of this type is on the hot path")]
+pub(crate) struct Gaps(Option<Box<Vec<Missing>>>);
+
+impl Gaps {
+    #[cold]
+    pub(crate) fn push(&mut self, missing: Missing) {
+        self.0.get_or_insert_default().push(missing);
+    }
+
+    /// Succeeds if there are none.
+    #[inline(always)]
+    pub(crate) fn check(self) -> Result<(), Error> {
+        match self.0 {
+            None => Ok(()),
+            Some(missing) => Err(Error::each_once(*missing)),
+        }
+    }
+}
 
 /// A placeholder that has no value. It displays as its key, with the `:?` text if there is one.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -1,4 +1,4 @@
-use crate::error::{Error, Missing};
+use crate::error::{Error, Gaps, Missing};
 use crate::forms;
 use crate::key::Key;
 use crate::scan::{Found, Modifier, Scanner, Visitor};
@@ -21,9 +21,9 @@ pub fn expand<'t, V: AsRef<str>>(
     let Some(first) = find_special(text.as_bytes(), Syntax::new()) else {
         return Ok(Cow::Borrowed(text));
     };
-    let mut expander = Expander { whole: text, out: String::new(), lookup, missing: Vec::new() };
+    let mut expander = Expander { whole: text, out: String::new(), lookup, missing: Gaps::default() };
     Scanner::new(text, Syntax::new()).run_from(Some(first), &mut expander)?;
-    Error::check(expander.missing)?;
+    expander.missing.check()?;
     let untouched = expander.out.capacity() == 0;
     Ok(if untouched { Cow::Borrowed(text) } else { Cow::Owned(expander.out) })
 }
@@ -33,7 +33,7 @@ struct Expander<'t, F> {
     /// Unallocated until something differs from `whole`.
     out: String,
     lookup: F,
-    missing: Vec<Missing>,
+    missing: Gaps,
 }
 
 impl<F> Expander<'_, F> {

@@ -1,6 +1,6 @@
-use crate::error::{Error, Missing};
+use crate::error::{Error, Gaps, Missing};
 use crate::key::{Key, OwnedKey};
-use crate::literal::Literal;
+use crate::literal::{Literal, WIDE};
 use crate::scan::{Found, Modifier, Scanner, Visitor};
 use crate::syntax::Syntax;
 use smallvec::SmallVec;
@@ -84,6 +84,7 @@ impl Template {
     }
 
     /// What it renders as, if it has no placeholders.
+    #[inline]
     pub fn as_literal(&self) -> Option<&str> {
         self.body.holes.is_empty().then(|| self.body.head.as_str())
     }
@@ -105,41 +106,35 @@ impl Template {
     /// Every key that is needed and has no value.
     pub fn render<'t, V: AsRef<str>>(
         &'t self,
-        lookup: impl FnMut(Key<'t>) -> Option<V>,
+        mut lookup: impl FnMut(Key<'t>) -> Option<V>,
     ) -> Result<String, Error> {
-        let mut out = String::new();
-        self.render_into(lookup, &mut out)?;
+        if let Some(text) = self.as_literal() {
+            return Ok(text.to_owned());
+        }
+        let mut out = String::with_capacity(2 * WIDE);
+        self.render_by_slot(|slot| lookup(self.keys[slot].key()), &mut out)?;
         Ok(out)
     }
 
-    /// Renders into `out`, in place of what it held.
+    /// Renders with one value for each of [`keys`](Self::keys). Slots past the end of `values` are unset.
+    ///
+    /// This is the fastest way: no name is looked at, and `buffer` can serve many renderings. Text
+    /// without placeholders is not even copied, so use the result and not what `buffer` holds.
     ///
     /// # Errors
     ///
-    /// Every key that is needed and has no value. `out` is then empty.
-    #[inline]
-    pub fn render_into<'t, V: AsRef<str>>(
-        &'t self,
-        mut lookup: impl FnMut(Key<'t>) -> Option<V>,
-        out: &mut String,
-    ) -> Result<(), Error> {
-        self.render_by_slot(|slot| lookup(self.keys[slot].key()), out)
-    }
-
-    /// Renders into `out`, in place of what it held, with one value for each of [`keys`](Self::keys).
-    ///
-    /// This is the fastest way: no name is looked at. Slots past the end of `values` are unset.
-    ///
-    /// # Errors
-    ///
-    /// Every key that is needed and has no value. `out` is then empty.
+    /// Every key that is needed and has no value. `buffer` is then empty.
     #[inline(always)]
-    pub fn render_slots<V: AsRef<str>>(
-        &self,
+    pub fn render_slots<'a, V: AsRef<str>>(
+        &'a self,
         values: &[Option<V>],
-        out: &mut String,
-    ) -> Result<(), Error> {
-        self.render_by_slot(|slot| values.get(slot)?.as_ref(), out)
+        buffer: &'a mut String,
+    ) -> Result<&'a str, Error> {
+        if let Some(text) = self.as_literal() {
+            return Ok(text);
+        }
+        self.render_by_slot(|slot| values.get(slot)?.as_ref(), buffer)?;
+        Ok(buffer)
     }
 
     #[inline(always)]
@@ -149,47 +144,61 @@ impl Template {
         out: &mut String,
     ) -> Result<(), Error> {
         out.clear();
-        if self.body.holes.is_empty() {
-            self.body.head.append_to(out);
-            return Ok(());
-        }
-        let mut missing = Vec::new();
-        self.write(&self.body, &mut value, out, &mut missing);
-        Error::check(missing).inspect_err(|_| out.clear())
+        self.body.head.append_to(out);
+        let unfilled = fill(&self.body.holes, &mut value, out);
+        if unfilled.is_empty() { Ok(()) } else { self.render_rest(unfilled, value, out) }
     }
 
-    #[inline(always)]
-    fn write<V: AsRef<str>>(
+    /// Out of line, so that a template whose holes all have values needs none of this.
+    #[inline(never)]
+    fn render_rest<V: AsRef<str>>(
         &self,
-        body: &Body,
+        unfilled: &[Hole],
+        mut value: impl FnMut(usize) -> Option<V>,
+        out: &mut String,
+    ) -> Result<(), Error> {
+        let mut missing = Gaps::default();
+        self.fall_back(unfilled, &mut value, out, &mut missing);
+        missing.check().inspect_err(|_| out.clear())
+    }
+
+    /// Writes `holes`, of which the first is known to have no value.
+    fn fall_back<V: AsRef<str>>(
+        &self,
+        mut holes: &[Hole],
         value: &mut impl FnMut(usize) -> Option<V>,
         out: &mut String,
-        missing: &mut Vec<Missing>,
+        missing: &mut Gaps,
     ) {
-        body.head.append_to(out);
-        for hole in &body.holes {
-            match value(hole.slot) {
-                Some(text) if hole.accepts(text.as_ref()) => out.push_str(text.as_ref()),
-                _ => self.write_fallback(hole, value, out, missing),
+        while let [hole, rest @ ..] = holes {
+            if let Fallback::Default(body) = &hole.fallback {
+                body.head.append_to(out);
+                self.fall_back(fill(&body.holes, value, out), value, out, missing);
+            } else {
+                missing.push(hole.missing(self.keys[hole.slot].key()));
             }
             hole.tail.append_to(out);
+            holes = fill(rest, value, out);
         }
     }
+}
 
-    /// Out of line, so that the recursion does not stop `write` from being inlined.
-    #[inline(never)]
-    fn write_fallback<V: AsRef<str>>(
-        &self,
-        hole: &Hole,
-        value: &mut impl FnMut(usize) -> Option<V>,
-        out: &mut String,
-        missing: &mut Vec<Missing>,
-    ) {
-        match &hole.fallback {
-            Fallback::Default(body) => self.write(body, value, out, missing),
-            _ => missing.push(hole.missing(self.keys[hole.slot].key())),
+/// Writes `holes` as far as they have values, and returns the others.
+#[inline(always)]
+fn fill<'h, V: AsRef<str>>(
+    mut holes: &'h [Hole],
+    value: &mut impl FnMut(usize) -> Option<V>,
+    out: &mut String,
+) -> &'h [Hole] {
+    while let [hole, rest @ ..] = holes {
+        match value(hole.slot) {
+            Some(text) if hole.accepts(text.as_ref()) => out.push_str(text.as_ref()),
+            _ => break,
         }
+        hole.tail.append_to(out);
+        holes = rest;
     }
+    holes
 }
 
 impl fmt::Debug for Template {

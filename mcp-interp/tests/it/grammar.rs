@@ -156,8 +156,7 @@ fn slots_follow_the_keys_and_the_buffer_is_replaced() {
     let template = Template::parse("${B}${A:-${C}}${B}").unwrap();
     assert!(template.keys().map(Key::name).eq(["B", "A", "C"]));
     let mut out = "old".to_owned();
-    template.render_slots(&[Some("b"), None, Some("c")], &mut out).unwrap();
-    assert_eq!(out, "bcb");
+    assert_eq!(template.render_slots(&[Some("b"), None, Some("c")], &mut out), Ok("bcb"));
     assert_eq!(
         template.render_slots(&[Some("b")], &mut out).unwrap_err().to_string(),
         "no value for C"

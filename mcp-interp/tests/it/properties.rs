@@ -123,7 +123,7 @@ proptest! {
         if let Ok(template) = Template::parse(&text) {
             let slots: Vec<_> = template.keys().map(lookup).collect();
             let mut out = String::new();
-            prop_assert_eq!(once, template.render_slots(&slots, &mut out).map(|()| out));
+            prop_assert_eq!(once, template.render_slots(&slots, &mut out).map(str::to_owned));
         }
     }
 

@@ -33,10 +33,11 @@ pub(crate) fn compiled(report: &mut Report) -> Result<()> {
     let ratio = geometric_mean(|case| {
         let template = Template::parse(&case.text)?;
         let (slots, mut out) = (texts::slots(&template), String::new());
-        template.render_slots(&slots, &mut out)?;
-        ensure!(out == case.expected, "the template renders the {} text wrongly", case.name);
+        let text = template.render_slots(&slots, &mut out)?;
+        ensure!(text == case.expected, "the template renders the {} text wrongly", case.name);
         let ours = Side::repeating(format!("{}: mcp-interp", case.name), count(case), || {
-            Ok(black_box(&template).render_slots(&slots, black_box(&mut out))?)
+            black_box(black_box(&template).render_slots(&slots, black_box(&mut out))?);
+ Ok(())
         });
         let parsed = subst::Template::from_str(&case.text)?;
         let mut peers = one_shot_peers(case, &variables)?;
