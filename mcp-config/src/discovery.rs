@@ -55,7 +55,7 @@ impl Loader {
     }
 
     fn found(&self, path: &Path) -> FileContents {
-        let contents = self.document(path).and_then(|document| self.contents(&document));
+        let contents = self.document(path).and_then(|document| self.contents(document));
         contents.unwrap_or_else(|error| FileContents {
             diagnostics: error.diagnostics().to_vec(),
             ..FileContents::default()

@@ -3,7 +3,7 @@
 use crate::Passthrough;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::dialect::keys::OAuthPart;
-use crate::document::Node;
+use crate::document::Member;
 use crate::filter::ToolFilter;
 use crate::origin::Origin;
 use crate::template::Text;
@@ -21,14 +21,13 @@ pub(crate) struct Entry {
     pub(crate) id: SmolStr,
     pub(crate) at: Span,
     pub(crate) origin: Arc<Origin>,
-    /// What the entry was read from, so that code can add to it and have it read again.
-    pub(crate) node: Node,
-    pub(crate) unnamed: bool,
+    /// What code made the entry from, so that it can add to that. A file's entries keep nothing.
+    pub(crate) written: Option<Box<Member>>,
     pub(crate) disabled: bool,
     pub(crate) kind: Kind,
     pub(crate) local: Local,
     pub(crate) remote: Remote,
-    pub(crate) times: Times,
+    pub(crate) times: SharedTimes,
     pub(crate) protocol: Option<ProtocolVersion>,
     /// `None` lets every tool through.
     pub(crate) filter: Option<Arc<ToolFilter>>,
@@ -109,9 +108,21 @@ pub(crate) struct Times {
     pub(crate) idle: Option<Option<Duration>>,
 }
 
-impl Times {
+/// Takes no room until a time is set, which most entries never do.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct SharedTimes(Option<Arc<Times>>);
+
+impl SharedTimes {
+    pub(crate) fn get(&self) -> Times {
+        self.0.as_deref().copied().unwrap_or_default()
+    }
+
+    pub(crate) fn edit(&mut self) -> &mut Times {
+        Arc::make_mut(self.0.get_or_insert_default())
+    }
+
     pub(crate) fn timeout(&self) -> Duration {
-        self.request.unwrap_or(TIMEOUT)
+        self.get().request.unwrap_or(TIMEOUT)
     }
 }
 

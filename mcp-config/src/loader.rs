@@ -65,7 +65,7 @@ impl Loader {
     ///
     /// The file can't be read or parsed, or is past a limit.
     pub fn load(&self, path: impl AsRef<Path>) -> Result<Config, ConfigError> {
-        self.config(&self.document(path.as_ref())?)
+        self.config(self.document(path.as_ref())?)
     }
 
     /// Reads files, each [layered](Config::layer) over those before it.
@@ -97,7 +97,7 @@ impl Loader {
     ///
     /// The text can't be parsed, or is past a limit.
     pub fn parse(&self, text: &str) -> Result<Config, ConfigError> {
-        self.config(&Document::parse(text, self.limits)?)
+        self.config(Document::parse(text, self.limits)?)
     }
 
     /// Reads an env file within this loader's limits.
@@ -109,13 +109,12 @@ impl Loader {
         EnvFile::load_within(&self.locate(path.as_ref()), self.limits)
     }
 
-    fn config(&self, document: &Document) -> Result<Config, ConfigError> {
+    fn config(&self, document: Document) -> Result<Config, ConfigError> {
+        let source = Arc::clone(&document.source);
         let FileContents { servers, diagnostics, .. } = self.contents(document)?;
         let empty = servers.is_empty().then(|| {
             let warning = Diagnostic::warning("no servers were found in this config");
-            warning
-                .with_help("servers stand under a key such as `mcpServers`")
-                .in_source(&document.source)
+            warning.with_help("servers stand under a key such as `mcpServers`").in_source(&source)
         });
         Ok(Config::from_iter(servers).with_diagnostics(diagnostics.into_iter().chain(empty)))
     }
@@ -137,11 +136,12 @@ impl Loader {
         Document::load(&self.locate(path), self.limits)
     }
 
-    pub(crate) fn contents(&self, document: &Document) -> Result<FileContents, ConfigError> {
+    pub(crate) fn contents(&self, document: Document) -> Result<FileContents, ConfigError> {
         let path = document.source.path().map(|path| self.absolute(path));
         let by_path = || Dialect::of_path(path.as_deref()?);
-        let dialect = self.dialect.or_else(by_path).unwrap_or_else(|| Dialect::of_shape(document));
-        read_file(document, dialect, self.limits, self.folders(document))
+        let dialect = self.dialect.or_else(by_path).unwrap_or_else(|| Dialect::of_shape(&document));
+        let folders = self.folders(&document);
+        read_file(document, dialect, self.limits, folders)
     }
 
     fn current(&self) -> PathBuf {

@@ -2,13 +2,14 @@
 
 use crate::diagnostic::SourceText;
 use crate::dialect::{Builtin, Dialect, Quirk};
-use crate::document::Node;
+use crate::document::{Member, Node};
 use crate::filter::Pattern;
 use crate::{Input, Limits};
 use mcp_interp::{Key, Source};
+use smol_str::SmolStr;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 #[derive(Default)]
 pub(crate) struct Origin {
@@ -21,6 +22,8 @@ pub(crate) struct Origin {
     pub(crate) excluded: HashSet<String>,
     pub(crate) timeout: Option<Node>,
     pub(crate) tool_switches: Arc<[(Pattern, bool)]>,
+    /// The entries by name, once code has asked to add to one.
+    pub(crate) written: OnceLock<HashMap<SmolStr, Member>>,
 }
 
 /// Absolute paths, fixed when the config is read.

@@ -1,4 +1,4 @@
-use crate::entry::Times;
+use crate::entry::SharedTimes;
 use crate::filter::ToolFilter;
 use crate::{ConfiguredHeader, Passthrough};
 use mcp_host_core::{Endpoint, OAuthSettings, ProtocolVersion, Scrubber};
@@ -34,7 +34,7 @@ pub(crate) struct Resolved {
     pub(crate) id: SmolStr,
     pub(crate) endpoint: Endpoint,
     pub(crate) falls_back: bool,
-    pub(crate) times: Times,
+    pub(crate) times: SharedTimes,
     pub(crate) protocol: Option<ProtocolVersion>,
     pub(crate) filter: Option<Arc<ToolFilter>>,
     /// Boxed, since it is large and most entries say nothing.
@@ -89,17 +89,17 @@ impl ResolvedServer {
 
     /// How long a request may take in all. `None` means ten times [`timeout`](Self::timeout).
     pub fn max_timeout(&self) -> Option<Duration> {
-        self.0.times.max
+        self.0.times.get().max
     }
 
     /// How long start-up and negotiation may take.
     pub fn connect_timeout(&self) -> Duration {
-        self.0.times.connect.unwrap_or(CONNECT_TIMEOUT)
+        self.0.times.get().connect.unwrap_or(CONNECT_TIMEOUT)
     }
 
     /// How long an unused connection stays open. `None` means for ever, the default for a child.
     pub fn idle_timeout(&self) -> Option<Duration> {
-        self.0.times.idle.unwrap_or(self.0.endpoint.url().map(|_| HTTP_IDLE_TIMEOUT))
+        self.0.times.get().idle.unwrap_or(self.0.endpoint.url().map(|_| HTTP_IDLE_TIMEOUT))
     }
 
     /// The revision that the entry pins.

@@ -2,7 +2,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::document::{Member, Node, Value};
 use crate::entry::{Entry, Kind};
 use crate::origin::{Folders, Need, Origin};
-use crate::read::read_entry;
+use crate::read::{read_entry, written_in_file};
 use crate::resolve::{Options, resolve};
 use crate::{Dialect, Input, Resolution, Scope};
 use http::HeaderName;
@@ -51,7 +51,8 @@ impl ServerSpec {
     pub fn from_json(id: impl AsRef<str>, entry: &serde_json::Value) -> Self {
         let origin = Arc::new(Origin { folders: Folders::here(), ..Origin::default() });
         let node = Node::from_json(entry, origin.limits.nesting, origin.limits);
-        let mut entry = read_entry(&member(id.as_ref(), node.clone().unwrap_or_default()), &origin);
+        let mut entry =
+            read_and_keep(member(id.as_ref(), node.clone().unwrap_or_default()), &origin);
         if let Err(problem) = node {
             entry.diagnostics = [entry.own(problem)].into_iter().collect();
         }
@@ -90,15 +91,17 @@ impl ServerSpec {
 
     /// Reads the entry again with one more key. The reader adds up lists and maps under equal keys.
     fn with(self, key: &str, value: Value) -> Self {
-        let Entry { id, at, origin, node, unnamed, disabled, .. } = &*self.entry;
-        if !node.is_map() {
+        let Entry { id, at, origin, written, disabled, .. } = &*self.entry;
+        let Some(written) = written.as_deref().or_else(|| written_in_file(origin, id)) else {
             return self;
-        }
+        };
+        let Some(node) = written.node.unpacked(origin.limits).ok().filter(Node::is_map) else {
+            return self;
+        };
         let added = Member::new(key, *at, Node { value, at: *at });
         let members = node.members().iter().cloned().chain([added]).collect();
         let node = Node { value: Value::Map(members), at: node.at };
-        let mut entry =
-            read_entry(&Member { unnamed: *unnamed, ..Member::new(id.clone(), *at, node) }, origin);
+        let mut entry = read_and_keep(Member { node, ..written.clone() }, origin);
         entry.disabled |= disabled;
         Self { entry: Arc::new(entry), ..self }
     }
@@ -183,6 +186,11 @@ impl ServerSpec {
     pub fn resolve(&self, scope: &Scope) -> Resolution {
         resolve(self, scope, Options::default()).0
     }
+}
+
+fn read_and_keep(member: Member, origin: &Arc<Origin>) -> Entry {
+    let entry = read_entry(&member, origin);
+    Entry { written: Some(Box::new(member)), ..entry }
 }
 
 fn text(text: impl AsRef<str>) -> Node {

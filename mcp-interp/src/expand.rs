@@ -21,7 +21,8 @@ pub fn expand<'t, V: AsRef<str>>(
     let Some(first) = find_special(text.as_bytes(), Syntax::new()) else {
         return Ok(Cow::Borrowed(text));
     };
-    let mut expander = Expander { whole: text, out: String::new(), lookup, missing: Gaps::default() };
+    let mut expander =
+        Expander { whole: text, out: String::new(), lookup, missing: Gaps::default() };
     Scanner::new(text, Syntax::new()).run_from(Some(first), &mut expander)?;
     expander.missing.check()?;
     let untouched = expander.out.capacity() == 0;

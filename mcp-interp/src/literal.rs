@@ -9,7 +9,10 @@ const PADDING: &str = "                                                ";
 pub(crate) enum Literal {
     /// Held in place, and padded. Copying a constant width and cutting the padding off compiles to a
     /// few moves, which is several times quicker than a call to `memcpy`.
-    Short { padded: ArrayString<WIDE>, len: u8 },
+    Short {
+        padded: ArrayString<WIDE>,
+        len: u8,
+    },
     Long(String),
 }
 

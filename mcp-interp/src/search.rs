@@ -26,7 +26,7 @@ pub(crate) fn find_special(bytes: &[u8], syntax: Syntax) -> Option<usize> {
             both & 0xFF | both >> HALF << (len - HALF)
         }
         BLOCK..=32 => block(0) | block(len - BLOCK),
-        ..=SHORT => block(0) | block(BLOCK) | block(len - 2 * BLOCK) | block(len - BLOCK),
+        _ if len <= SHORT => block(0) | block(BLOCK) | block(len - 2 * BLOCK) | block(len - BLOCK),
         _ => return memchr::memchr2(b'$', b'{', bytes),
     };
     (found != 0).then(|| found.trailing_zeros() as usize)
@@ -45,7 +45,10 @@ mod tests {
 
     #[test]
     fn the_first_special_byte_is_found_among_any_others() {
-        for (filler, len) in [b'a', b'%', 0, 0xA4, 0xFB].into_iter().flat_map(|byte| (0..70).map(move |len| (byte, len))) {
+        for (filler, len) in [b'a', b'%', 0, 0xA4, 0xFB]
+            .into_iter()
+            .flat_map(|byte| (0..70).map(move |len| (byte, len)))
+        {
             for (place, special) in (0..=len).flat_map(|place| [(place, b'$'), (place, b'{')]) {
                 let mut bytes = vec![filler; len];
                 bytes.get_mut(place).into_iter().for_each(|byte| *byte = special);

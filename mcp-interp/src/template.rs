@@ -21,7 +21,7 @@ pub struct Template {
 #[derive(Clone, Default, PartialEq, Eq)]
 pub(crate) struct Body {
     pub(crate) head: Literal,
-    pub(crate) holes: Vec<Hole>,
+    pub(crate) holes: SmallVec<[Hole; 1]>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -236,10 +236,6 @@ impl<'t> Builder<'t> {
     }
 
     pub(crate) fn push_hole(&mut self, slot: usize, span: Range<usize>, fallback: Fallback) {
-        if self.body.holes.is_empty() {
-            // Most templates have one, and shrinking the list afterwards would fragment the heap.
-            self.body.holes.reserve_exact(1);
-        }
         self.body.holes.push(Hole { slot, span, fallback, tail: Literal::default() });
     }
 

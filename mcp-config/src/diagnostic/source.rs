@@ -26,9 +26,12 @@ impl Span {
 
 impl From<Range<usize>> for Span {
     fn from(range: Range<usize>) -> Self {
-        let narrow = |offset| u32::try_from(offset).unwrap_or(u32::MAX);
         Self { start: narrow(range.start), end: narrow(range.end.max(range.start)) }
     }
+}
+
+fn narrow(offset: usize) -> u32 {
+    u32::try_from(offset).unwrap_or(u32::MAX)
 }
 
 /// A key or a value that a reader has recognised. Only keys are ever shown.
@@ -48,7 +51,7 @@ pub(crate) struct SourceText {
 }
 
 struct Index {
-    line_starts: Vec<usize>,
+    line_starts: Vec<u32>,
     chars_before_block: Vec<usize>,
 }
 
@@ -70,7 +73,7 @@ impl SourceText {
         self.path.as_deref()
     }
 
-    fn text(&self) -> &str {
+    pub(crate) fn text(&self) -> &str {
         self.text.as_deref().unwrap_or_default()
     }
 
@@ -84,7 +87,7 @@ impl SourceText {
     fn index(&self) -> &Index {
         self.index.get_or_init(|| {
             let bytes = self.text().as_bytes();
-            let after_breaks = memchr::memchr_iter(b'\n', bytes).map(|at| at + 1);
+            let after_breaks = memchr::memchr_iter(b'\n', bytes).map(|at| narrow(at + 1));
             let totals = bytes.chunks(BLOCK).scan(0, |total, block| {
                 *total += count_chars(block);
                 Some(*total)
@@ -99,9 +102,9 @@ impl SourceText {
     /// The number and the bytes of the line that holds `offset`.
     fn line(&self, offset: usize) -> (usize, Range<usize>) {
         let starts = &self.index().line_starts;
-        let number = starts.partition_point(|&start| start <= offset);
-        let end = starts.get(number).map_or(self.text().len(), |next| next - 1);
-        (number, starts[number - 1]..end)
+        let number = starts.partition_point(|&start| start as usize <= offset);
+        let end = starts.get(number).map_or(self.text().len(), |&next| next as usize - 1);
+        (number, starts[number - 1] as usize..end)
     }
 
     fn chars_before(&self, offset: usize) -> usize {

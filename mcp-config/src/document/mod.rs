@@ -69,6 +69,11 @@ impl Document {
         Self::read(None, text.to_owned(), limits)
     }
 
+    /// The document that `source` came from.
+    pub(crate) fn again(source: &SourceText, limits: Limits) -> Result<Self, ConfigError> {
+        Self::read(source.path(), source.text().to_owned(), limits)
+    }
+
     fn read(path: Option<&Path>, text: String, limits: Limits) -> Result<Self, ConfigError> {
         let text = text::normalize(text);
         let format = Format::of(path, &text);

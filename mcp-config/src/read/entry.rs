@@ -18,8 +18,7 @@ pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
         id: member.key.clone(),
         at: member.at,
         origin: Arc::clone(origin),
-        node: member.node.clone(),
-        unnamed: member.unnamed,
+
         disabled: origin.switches_off(&member.key),
         ..Entry::default()
     };
@@ -36,7 +35,6 @@ pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
     if let Some(node) = reader.map(&member.node, "entry") {
         reader.fields(&node, "");
         reader.settle_transport();
-        reader.entry.node = node;
     }
     reader.finish()
 }

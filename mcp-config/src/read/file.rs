@@ -25,34 +25,36 @@ pub(crate) struct FileContents {
 }
 
 pub(crate) fn read_file(
-    document: &Document,
+    document: Document,
     dialect: Dialect,
     limits: Limits,
     folders: Folders,
 ) -> Result<FileContents, ConfigError> {
-    let origin = Origin {
-        source: Arc::clone(&document.source),
-        dialect,
-        limits,
-        folders,
-        ..Origin::default()
-    };
-    let mut reader = Reader { origin, entries: Vec::new(), contents: FileContents::default() };
-    reader.document(&document.root);
-    let Reader { origin, entries, mut contents } = reader;
-    let entries = last_of_each_key(entries);
+    let Reader { origin, entries, mut contents } = Reader::read(document, dialect, limits, folders);
     if let Some(excess) = entries.get(limits.servers) {
         contents.diagnostics.push(too_many_servers(limits).at(excess.at));
     }
     contents.diagnostics =
-        contents.diagnostics.into_iter().map(|it| it.in_source(&document.source)).collect();
+        contents.diagnostics.into_iter().map(|it| it.in_source(&origin.source)).collect();
     if contents.diagnostics.iter().any(Diagnostic::is_error) {
         return Err(ConfigError::new(contents.diagnostics));
     }
     let origin = Arc::new(origin);
     contents.servers =
-        entries.into_iter().map(|member| ServerSpec::new(read_entry(&member, &origin))).collect();
+        entries.iter().map(|member| ServerSpec::new(read_entry(member, &origin))).collect();
     Ok(contents)
+}
+
+/// The entry called `id` as its file has it. Few programs ask, so the file is parsed again for that.
+pub(crate) fn written_in_file<'o>(origin: &'o Origin, id: &str) -> Option<&'o Member> {
+    let Origin { source, dialect, limits, folders, written, .. } = origin;
+    let read_again = || {
+        let documents = Document::again(source, *limits).into_iter();
+        let entries =
+            documents.flat_map(|it| Reader::read(it, *dialect, *limits, folders.clone()).entries);
+        entries.map(|member| (member.key.clone(), member)).collect()
+    };
+    written.get_or_init(read_again).get(id)
 }
 
 struct Reader {
@@ -62,6 +64,14 @@ struct Reader {
 }
 
 impl Reader {
+    fn read(document: Document, dialect: Dialect, limits: Limits, folders: Folders) -> Self {
+        let origin =
+            Origin { source: document.source, dialect, limits, folders, ..Origin::default() };
+        let mut reader = Self { origin, entries: Vec::new(), contents: FileContents::default() };
+        reader.document(&document.root);
+        Self { entries: last_of_each_key(reader.entries), ..reader }
+    }
+
     fn report(&mut self, problem: Diagnostic) {
         self.contents.diagnostics.push(problem);
     }

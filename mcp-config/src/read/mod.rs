@@ -10,4 +10,4 @@ mod transport;
 mod words;
 
 pub(crate) use entry::{read_entry, unknown_key};
-pub(crate) use file::{FileContents, read_file};
+pub(crate) use file::{FileContents, read_file, written_in_file};

@@ -14,7 +14,7 @@ const LONGEST: f64 = 365.0 * 24.0 * 3600.0;
 impl Reader<'_> {
     pub(super) fn time(&mut self, clock: Clock, unit: Unit, node: &Node, field: &str) {
         if clock == Clock::Idle && (node.switch() == Some(false) || node.text() == Some("never")) {
-            self.entry.times.idle = Some(None);
+            self.entry.times.edit().idle = Some(None);
             return;
         }
         let Some(time) = self.duration(unit, node, field) else {
@@ -22,7 +22,7 @@ impl Reader<'_> {
                 Diagnostic::error("expected a time above zero").at(node.at).in_field(field);
             return self.report(problem.with_help("write it as \"90s\", \"500ms\" or \"5m\""));
         };
-        let times = &mut self.entry.times;
+        let times = self.entry.times.edit();
         match clock {
             Clock::Request => times.request = Some(time),
             Clock::Max => times.max = Some(time),
@@ -112,7 +112,7 @@ impl Reader<'_> {
             let filter = Arc::make_mut(self.entry.filter.get_or_insert_default());
             filter.switches = Arc::clone(&self.origin.tool_switches);
         }
-        if let (None, Some(timeout)) = (self.entry.times.request, &self.origin.timeout) {
+        if let (None, Some(timeout)) = (self.entry.times.get().request, &self.origin.timeout) {
             self.time(Clock::Request, Unit::OfDialect, timeout, "timeout");
         }
     }

@@ -78,7 +78,7 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         id: entry.id.clone(),
         endpoint,
         falls_back: matches!(entry.kind, Kind::Http { falls_back: true }),
-        times: entry.times,
+        times: entry.times.clone(),
         protocol: entry.protocol,
         filter: entry.filter.clone(),
         oauth: (oauth != OAuthMode::Unset).then(|| Box::new(oauth)),

@@ -288,3 +288,18 @@ fn a_ca_file_may_be_large_and_in_any_encoding() {
     let server = ready(resolve(json!({"url": "https://h", "ca_file": path}), &scope(&[])));
     assert_eq!(server.endpoint().ca_file(), Some(&*path));
 }
+
+#[test]
+fn code_can_add_to_an_entry_from_a_file_in_any_syntax() {
+    for text in [
+        r#"{"mcpServers": {"s": {"command": "old"}, "s": {"command": "a", "args": ["1"]}, "t": {}}}"#,
+        r#"{"mcpServers": {"s": "{\"command\": \"a\", \"args\": [\"1\"]}"}}"#,
+        "- {name: t, command: b}\n- {name: s, command: a, args: ['1']}",
+        "[mcp_servers.s]\ncommand = 'a'\nargs = ['1']",
+    ] {
+        let config = Config::parse(text).unwrap();
+        let spec = config.server("s").unwrap().clone().with_arg("2").with_arg("3");
+        assert_eq!(argv(&ready(spec.resolve(&scope(&[])))), ["a", "1", "2", "3"]);
+        assert_eq!(argv(&server(&config, &scope(&[]))), ["a", "1"]);
+    }
+}
