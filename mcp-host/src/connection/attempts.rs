@@ -176,18 +176,16 @@ impl<'a> Attempts<'a> {
             lease.lane().note_crash(lease, &fault);
             lease.lane().abandon(lease);
         }
+        // When a POST breaks, the stream of its session may have too, without our knowing yet.
+        if lease.link.kind == TransportKind::Sse && fault.cause() == Some(Cause::Io) {
+            lease.lane().abandon(lease);
+        }
         match fault.remedy {
             Remedy::Authorize | Remedy::StepUp => {
                 return Box::pin(self.repairs.authorize(&self.target, &self.pass, fault)).await;
             }
             Remedy::Relist => lease.lists.tools.forget(),
             Remedy::Renegotiate => *self.target.era.lock() = None,
-            // When a POST breaks, the stream of its session may have too, without our knowing yet.
-            Remedy::Repeat
-                if lease.link.kind == TransportKind::Sse && fault.cause() == Some(Cause::Io) =>
-            {
-                lease.lane().abandon(lease);
-            }
             Remedy::None | Remedy::Send | Remedy::Repeat | Remedy::RenewSession => {}
         }
         let may_repeat =
