@@ -106,7 +106,8 @@ impl Peer {
                 command.arg("--prefix").arg(dir);
             }
             Source::Cargo => {
-                command = cargo("install --locked --root");
+                // An optimised build would take longer than it saves.
+                command = cargo("install --locked --debug --root");
                 command.arg(dir);
             }
         }
