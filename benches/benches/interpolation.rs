@@ -27,7 +27,9 @@ fn interpolation() {
         group.bench_function("expand", |b| b.iter(once));
         group.bench_function("parse", |b| b.iter(|| Template::parse(black_box(text))));
         group.bench_function("render", |b| {
-            b.iter(|| { black_box(black_box(&template).render_slots(black_box(&slots), &mut out)).is_ok() });
+            b.iter(|| {
+                black_box(black_box(&template).render_slots(black_box(&slots), &mut out)).is_ok()
+            });
         });
         group.bench_function("regex", |b| b.iter(baseline));
         group.finish();

@@ -27,8 +27,10 @@ impl Syntax {
 /// The text of a config.
 #[derive(Debug)]
 pub struct Fleet {
-    text: String,
-    servers: usize,
+    /// The config.
+    pub text: String,
+    /// How many entries it has.
+    pub servers: usize,
 }
 
 impl Fleet {

@@ -37,7 +37,7 @@ pub(crate) fn compiled(report: &mut Report) -> Result<()> {
         ensure!(text == case.expected, "the template renders the {} text wrongly", case.name);
         let ours = Side::repeating(format!("{}: mcp-interp", case.name), count(case), || {
             black_box(black_box(&template).render_slots(&slots, black_box(&mut out))?);
- Ok(())
+            Ok(())
         });
         let parsed = subst::Template::from_str(&case.text)?;
         let mut peers = one_shot_peers(case, &variables)?;

@@ -5,6 +5,7 @@
 mod calls;
 mod chart;
 mod cli;
+mod first_check;
 mod gateway;
 mod http;
 mod interp;
@@ -43,6 +44,9 @@ fn main() -> Result<()> {
         ["--stdio-server", script] => server::stdio::run(serde_json::from_str(script)?),
         ["--http-server"] => server::http::run(),
         ["--client", job] => calls::client::run(&serde_json::from_str(job)?),
+        ["--first-check", small, measured, servers] => {
+            first_check::run(small, measured, servers.parse()?)
+        }
         keys => compare(keys),
     }
 }

@@ -13,6 +13,7 @@ use tokio::runtime::{Builder, Runtime};
 
 use crate::calls::client::{Client, call_for};
 use crate::calls::{IN_FLIGHT, ours};
+use crate::first_check;
 use crate::measure::{Sample, Side, race};
 use crate::protocol::Era;
 use crate::report::{Report, show};
@@ -27,10 +28,19 @@ const STRETCH: Duration = Duration::from_millis(250);
 pub(crate) fn run(report: &mut Report) -> Result<()> {
     tenfold(report, "KiB of template: parse and render", 4, LINEAR, template)?;
     for (syntax, name) in Syntax::ALL {
-        tenfold(report, &format!("servers: check {name}"), 1_000, LINEAR, |name, size| {
-            let fleet = Fleet::new(syntax, size);
-            Ok(Side::repeating(name, 10_000 / size as u64, move || fleet.check()))
+        tenfold(report, &format!("servers: check {name} once"), 1_000, LINEAR, |name, size| {
+            first_check::side(name, syntax, size)
         })?;
+        tenfold(
+            report,
+            &format!("servers: check {name} in a loop"),
+            1_000,
+            LINEAR,
+            |name, size| {
+                let fleet = Fleet::new(syntax, size);
+                Ok(Side::repeating(name, 10_000 / size as u64, move || fleet.check()))
+            },
+        )?;
     }
     let runtime = Builder::new_current_thread().enable_all().build()?;
     let server = HttpServer::start()?;
