@@ -25,7 +25,11 @@ pub struct RawObject<'a>(Vec<(Cow<'a, str>, Cow<'a, RawValue>)>);
 impl<'a> RawObject<'a> {
     /// The members of `raw`, or `None` if it is not an object.
     pub fn parse(raw: &'a RawValue) -> Option<Self> {
-        serde_json::from_str(raw.get()).ok()
+        Self::read(raw.get())
+    }
+
+    pub(crate) fn read(json: &'a str) -> Option<Self> {
+        serde_json::from_str(json).ok()
     }
 
     /// The value of `key`. Of a repeated key, the last counts.

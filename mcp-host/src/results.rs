@@ -80,7 +80,7 @@ impl ToolResult {
 
     /// The text of the text blocks and of the embedded resources, joined by line feeds.
     pub fn text(&self) -> String {
-        joined_text(&self.0, "content")
+        lone_text(self.0.get()).unwrap_or_else(|| joined_text(&self.0, "content"))
     }
 
     /// The `structuredContent`, for you to deserialise.
@@ -220,6 +220,16 @@ fn blocks<'a>(result: &'a RawValue, key: &str) -> Vec<Content<'a>> {
     member::<Vec<&RawValue>>(result, key).unwrap_or_default().into_iter().map(Content).collect()
 }
 
+/// The text of a result that holds nothing else, if it is spelled as the official SDKs do.
+fn lone_text(result: &str) -> Option<String> {
+    const COMPLETE: &str = r#""resultType":"complete""#;
+    let members = result.strip_prefix('{')?.strip_suffix('}')?;
+    let members = members.strip_prefix(COMPLETE).map_or(Some(members), |m| m.strip_prefix(','))?;
+    let members = members.strip_suffix(r#","isError":false"#).unwrap_or(members);
+    let text = members.strip_prefix(r#""content":[{"type":"text","text":"#)?.strip_suffix("}]")?;
+    serde_json::from_str(text).ok()
+}
+
 fn joined_text(result: &RawValue, key: &str) -> String {
     #[derive(Deserialize)]
     struct Text {
@@ -232,4 +242,23 @@ fn joined_text(result: &RawValue, key: &str) -> String {
         None => blocks(result, key).iter().filter_map(Content::text).reduce(join),
     }
     .unwrap_or_default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_usual_spelling_of_a_text_reads_as_any_other() {
+        let texts = [r#""a\n\"""#, "1", r#""a"},{"text":"b""#, r#""a"}],"content":[{"text":"b""#];
+        for (before, after) in [("", ""), (r#""resultType":"complete","#, r#","isError":false"#)] {
+            for text in texts {
+                let json =
+                    format!(r#"{{{before}"content":[{{"type":"text","text":{text}}}]{after}}}"#);
+                assert_eq!(lone_text(&json).is_some(), text == texts[0]);
+                let result = ToolResult::new(RawValue::from_string(json).unwrap());
+                assert_eq!(result.text(), joined_text(result.raw(), "content"));
+            }
+        }
+    }
 }

@@ -3,6 +3,8 @@
 mod child;
 mod failure;
 mod lines;
+#[cfg(unix)]
+mod linger;
 mod lookup;
 mod outbox;
 #[cfg_attr(unix, path = "platform/unix.rs")]

@@ -5,7 +5,6 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::task::{Context, Poll, Waker, ready};
 
 use futures_util::{FutureExt, StreamExt, future, stream};
@@ -18,14 +17,13 @@ use crate::{failure, lock};
 
 const QUEUED_BYTES: usize = 64 << 20;
 const KEPT_BYTES: usize = 256 << 10;
-/// A batch this long is written at once, so that the child works while we make the next.
-const BATCH_LINES: usize = 16;
+const BATCH_LINES: usize = 64;
 
-/// The first message after a read is written by its sender, which saves a call made alone the hop
-/// to another task. Those that follow it are gathered, and written together.
+/// Lines are gathered until they are half of the requests in flight, and then written by their last
+/// sender. So the child works on one half while we make the other, and a call made alone needs no
+/// hop to another task. What is left when nobody else sends is for the writing task.
 pub(crate) struct Outbox {
     queue: Mutex<Queue>,
-    answered: AtomicBool,
     router: Router,
 }
 
@@ -53,7 +51,7 @@ enum Sender {
 impl Outbox {
     pub(crate) fn new(input: ChildInput, router: Router) -> Self {
         let queue = Mutex::new(Queue { input: Some(input), ..Queue::default() });
-        Self { queue, answered: AtomicBool::new(false), router }
+        Self { queue, router }
     }
 
     pub(crate) fn send(&self, message: &Outgoing) -> Result<Replies, TransportError> {
@@ -65,8 +63,7 @@ impl Outbox {
             return Err(TransportError::new(Delivery::NotSent, Cause::Overloaded, message));
         }
         queue.push(message.json(), sender);
-        let due = self.answered.swap(false, Ordering::Relaxed)
-            || queue.unsent.len().is_multiple_of(BATCH_LINES);
+        let due = queue.unsent.len() >= (self.router.waiting() / 2).min(BATCH_LINES);
         if !(due && queue.write_now()) {
             let writer = queue.idle_writer.take();
             drop(queue);
@@ -87,11 +84,6 @@ impl Outbox {
         let (sender, failed) = oneshot::channel();
         let failure = failed.into_stream().filter_map(|failed| future::ready(failed.ok().map(Err)));
         Ok((Box::pin(failure), Sender::OneWay(sender)))
-    }
-
-    /// Notes that the child has written something.
-    pub(crate) fn answered(&self) {
-        self.answered.store(true, Ordering::Relaxed);
     }
 
     /// Writes whatever senders leave in the queue, until the pipe breaks.

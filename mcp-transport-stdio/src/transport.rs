@@ -122,7 +122,7 @@ impl Link {
         let mut lines = Lines::new(self.options.limits().meter());
         loop {
             match stdout.read(lines.buffer()).await {
-                Ok(1..) => self.outbox.answered(),
+                Ok(1..) => {}
                 end => {
                     self.take_line(lines.rest());
                     return End::Pipe(end.err());

@@ -211,6 +211,10 @@ impl Message {
     }
 
     fn parse_text(text: &str) -> Result<Self, ParseError> {
+        if let Some((id, result)) = usual_result(text) {
+            let (id, outcome) = (Some(RequestId::Number(id)), Ok(result.to_owned()));
+            return Ok(Self::Response { id, outcome });
+        }
         let incoming: Incoming = serde_json::from_str(text).map_err(ParseError::from_json)?;
         let Incoming { jsonrpc, id, method, params, result, error } = incoming;
         // Some servers leave `jsonrpc` out of a response. Without it or an id this is a log line,
@@ -258,6 +262,24 @@ impl Message {
         }
         serde_json::to_string(&written).expect("strings and raw JSON always serialise")
     }
+}
+
+/// The id and the result, if they stand exactly as most SDKs write them: in the specification's
+/// order, or in TypeScript's. Parsing that envelope takes as long as checking a small result.
+fn usual_result(text: &str) -> Option<(i64, &RawValue)> {
+    let is_digit = |char: char| char.is_ascii_digit();
+    let members = text.strip_suffix('}')?;
+    let (id, result) = if let Some(rest) = members.strip_prefix(r#"{"jsonrpc":"2.0","id":"#) {
+        let (id, rest) = rest.split_at(rest.find(|char| !is_digit(char))?);
+        (id, rest.strip_prefix(r#","result":"#)?)
+    } else {
+        let rest = members.strip_prefix(r#"{"result":"#)?;
+        let (rest, id) = rest.split_at(rest.trim_end_matches(is_digit).len());
+        (id, rest.strip_suffix(r#","jsonrpc":"2.0","id":"#)?)
+    };
+    // JSON allows no leading zero.
+    let id = id.parse().ok().filter(|_| !id.starts_with('0'))?;
+    Some((id, serde_json::from_str(result).ok()?))
 }
 
 fn decode(bytes: &[u8]) -> Cow<'_, str> {

@@ -1,4 +1,5 @@
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
 use std::fmt;
 use std::pin::Pin;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -24,7 +25,7 @@ pub struct Router(Arc<Mutex<Routes>>);
 
 #[derive(Default)]
 struct Routes {
-    requests: BTreeMap<i64, Mailbox>,
+    requests: foldhash::HashMap<i64, Mailbox>,
     unsolicited: Mailbox,
     closed: Option<TransportError>,
 }
@@ -50,7 +51,7 @@ impl Router {
         if let Some(error) = &routes.closed {
             return Err(error.clone().with_delivery(Delivery::NotSent));
         }
-        let std::collections::btree_map::Entry::Vacant(slot) = routes.requests.entry(id) else {
+        let Entry::Vacant(slot) = routes.requests.entry(id) else {
             let message = format!("request id {id} is already in flight");
             return Err(TransportError::new(Delivery::NotSent, Cause::Protocol, message));
         };
@@ -104,6 +105,11 @@ impl Router {
         self.lock().closed.clone().map(|error| error.with_delivery(Delivery::NotSent))
     }
 
+    /// How many requests have replies still to be read.
+    pub fn waiting(&self) -> usize {
+        self.lock().requests.len()
+    }
+
     fn lock(&self) -> MutexGuard<'_, Routes> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -111,7 +117,7 @@ impl Router {
 
 impl fmt::Debug for Router {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Router").field("waiting", &self.lock().requests.len()).finish()
+        f.debug_struct("Router").field("waiting", &self.waiting()).finish()
     }
 }
 

@@ -20,7 +20,7 @@ pub(crate) struct Table {
     /// The names beyond the standard six that callers may bring.
     pub(crate) extra_headers: HashSet<HeaderName>,
     pub(crate) warned_of_origins: AtomicBool,
-    by_id: HashMap<String, usize>,
+    by_id: foldhash::HashMap<String, usize>,
     by_tag: OnceLock<HashMap<u32, Vec<usize>>>,
     urls: OnceLock<HashSet<String>>,
 }

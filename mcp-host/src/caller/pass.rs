@@ -18,7 +18,8 @@ use crate::{Error, ErrorKind};
 pub(crate) struct LaneKey {
     oauth: bool,
     identity: Option<String>,
-    values: Vec<u8>,
+    /// `None` rather than empty, since some processors are very slow to compare no bytes.
+    values: Option<Vec<u8>>,
 }
 
 impl LaneKey {
@@ -143,7 +144,7 @@ impl Pass {
             shown.sort_unstable();
             // Neither a name nor a value can hold a line feed.
             let parts = shown.into_iter().flat_map(|(n, v)| [n.as_bytes(), b"\n", v, b"\n"]);
-            parts.for_each(|part| pass.key.values.extend_from_slice(part));
+            parts.for_each(|part| pass.key.values.get_or_insert_default().extend_from_slice(part));
         }
         (pass, refusal)
     }

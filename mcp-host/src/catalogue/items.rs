@@ -209,6 +209,10 @@ impl Tool {
 
     /// The `Mcp-Param-*` headers that its `x-mcp-header` annotations ask for with these arguments.
     pub fn mirrored_headers(&self, arguments: &RawValue) -> HeaderMap {
+        self.headers_for(arguments.get())
+    }
+
+    pub(crate) fn headers_for(&self, arguments: &str) -> HeaderMap {
         self.0.mirrors.headers(arguments)
     }
 }

@@ -85,8 +85,9 @@ impl Mirrors {
         self.0.iter().map(|(name, _)| name)
     }
 
-    pub(super) fn headers(&self, arguments: &RawValue) -> HeaderMap {
+    pub(super) fn headers(&self, arguments: &str) -> HeaderMap {
         let header = |(name, path): &(HeaderName, Vec<String>)| {
+            let arguments: &RawValue = serde_json::from_str(arguments).ok()?;
             let value = path.iter().try_fold(arguments, |object, key| member(object, key))?;
             let text = match serde_json::from_str(value.get()).ok()? {
                 Value::String(text) => text,

@@ -22,7 +22,7 @@ pub(super) struct Askers(Mutex<State>);
 #[derive(Default)]
 struct State {
     /// By request id, which is also the order in which they were sent.
-    waiting: std::collections::BTreeMap<i64, Inbox>,
+    waiting: foldhash::HashMap<i64, Inbox>,
     abandoned: Option<Abandoned>,
 }
 
@@ -78,22 +78,21 @@ impl Askers {
         let mut state = self.0.lock();
         let State { waiting, abandoned } = &mut *state;
         abandoned.take_if(|abandoned| abandoned.until <= Instant::now());
-        let mut inboxes = waiting.values_mut();
-        let Some(latest) = inboxes.next_back() else { return Err(Untied::NobodyWaits(message)) };
-        let is_same = |other: &Arc<Values>| other.is_same_caller(&latest.caller);
-        let is_sole = inboxes.all(|inbox| is_same(&inbox.caller))
+        let Some(any) = waiting.values().next() else { return Err(Untied::NobodyWaits(message)) };
+        let is_same = |other: &Arc<Values>| other.is_same_caller(&any.caller);
+        let is_sole = waiting.values().all(|inbox| is_same(&inbox.caller))
             && abandoned.as_ref().is_none_or(|gone| gone.caller.as_ref().is_some_and(is_same));
-        if !is_sole || latest.mail.len() >= QUEUED_MESSAGES {
-            return Err(Untied::Ambiguous(message));
+        match latest(waiting.iter_mut()).filter(|it| is_sole && it.mail.len() < QUEUED_MESSAGES) {
+            Some(inbox) => inbox.post(Mail::Message(message)),
+            None => return Err(Untied::Ambiguous(message)),
         }
-        latest.post(Mail::Message(message));
         Ok(())
     }
 
     /// Hands what a request of `caller` left unfinished to another of theirs, if one waits.
     pub(super) fn hand_over(&self, caller: &Values, mail: Mail) -> Result<(), Mail> {
         let mut state = self.0.lock();
-        match state.of(caller).rfind(|heir| heir.mail.len() < QUEUED_MESSAGES) {
+        match latest(state.of(caller).filter(|(_, heir)| heir.mail.len() < QUEUED_MESSAGES)) {
             Some(heir) => heir.post(mail),
             None => return Err(mail),
         }
@@ -102,14 +101,18 @@ impl Askers {
 }
 
 impl State {
-    fn of(&mut self, caller: &Values) -> impl DoubleEndedIterator<Item = &mut Inbox> {
-        self.waiting.values_mut().filter(|inbox| inbox.caller.is_same_caller(caller))
+    fn of(&mut self, caller: &Values) -> impl Iterator<Item = (&i64, &mut Inbox)> {
+        self.waiting.iter_mut().filter(|(_, inbox)| inbox.caller.is_same_caller(caller))
     }
 
     fn end_asking(&mut self, caller: &Values) {
         let now = Instant::now();
-        self.of(caller).for_each(|inbox| inbox.asked_until = Some(now));
+        self.of(caller).for_each(|(_, inbox)| inbox.asked_until = Some(now));
     }
+}
+
+fn latest<'a>(inboxes: impl Iterator<Item = (&'a i64, &'a mut Inbox)>) -> Option<&'a mut Inbox> {
+    inboxes.max_by_key(|(id, _)| **id).map(|(_, inbox)| inbox)
 }
 
 impl Inbox {
@@ -142,7 +145,7 @@ impl Asker<'_> {
         let mut state = self.askers.0.lock();
         let own = state.waiting.get(&self.id)?;
         let (caller, ended) = (Arc::clone(&own.caller), own.asked_until);
-        state.of(&caller).any(|inbox| inbox.is_asking).then(Instant::now).or(ended)
+        state.of(&caller).any(|(_, inbox)| inbox.is_asking).then(Instant::now).or(ended)
     }
 
     /// Stops waiting, and returns the mail that has not been read.

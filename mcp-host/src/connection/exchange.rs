@@ -27,7 +27,7 @@ pub(crate) struct Options {
     pub(crate) on_log: Option<Arc<dyn Fn(LogMessage) + Send + Sync>>,
     pub(crate) log_level: Option<LogLevel>,
     pub(crate) handlers: Option<Handlers>,
-    pub(crate) capabilities: Option<Box<RawValue>>,
+    pub(crate) capabilities: Option<String>,
     pub(crate) meta: Option<Box<RawValue>>,
 }
 
@@ -35,19 +35,26 @@ pub(crate) struct Options {
 #[derive(Clone, Copy)]
 pub(crate) struct Ask<'a> {
     pub(crate) method: &'static str,
-    /// The members of `params` other than `_meta`, as JSON without braces.
-    pub(crate) members: &'a str,
+    pub(crate) members: Members<'a>,
     /// The tool, prompt or resource, for `Mcp-Name`.
     pub(crate) name: Option<&'a str>,
     /// The tool and its arguments, for `Mcp-Param-*`.
-    pub(crate) tool: Option<(&'a Tool, &'a RawValue)>,
+    pub(crate) tool: Option<(&'a Tool, &'a str)>,
     /// Present for a user's own request, which also asks for progress.
     pub(crate) options: Option<&'a Options>,
 }
 
+/// The members of `params` other than `_meta`, as JSON without braces.
+#[derive(Clone, Copy)]
+pub(crate) enum Members<'a> {
+    Whole(&'a str),
+    /// This saves a call the copy of its arguments.
+    Pieces(&'a [&'a str]),
+}
+
 impl<'a> Ask<'a> {
     pub(crate) fn new(method: &'static str, members: &'a str) -> Self {
-        Self { method, members, name: None, tool: None, options: None }
+        Self { method, members: Members::Whole(members), name: None, tool: None, options: None }
     }
 
     fn opens_connection(&self) -> bool {
@@ -194,7 +201,7 @@ async fn headers_for(
             signed.headers.insert(headers::NAME, headers::encode_mirrored(name));
         }
         if let Some((tool, arguments)) = ask.tool {
-            signed.headers.extend(tool.mirrored_headers(arguments));
+            signed.headers.extend(tool.headers_for(arguments));
         }
     }
     Ok(signed)
@@ -203,15 +210,21 @@ async fn headers_for(
 /// Written by hand, since this is the hot path and every part is JSON already.
 fn write_request(link: &Link, version: ProtocolVersion, ask: &Ask<'_>, id: i64) -> String {
     let shared = link.target.shared();
-    let mut json = String::with_capacity(ask.members.len() + shared.modern_meta.len() + 192);
+    let members = match &ask.members {
+        Members::Whole(members) => std::slice::from_ref(members),
+        Members::Pieces(pieces) => pieces,
+    };
+    let size: usize = members.iter().map(|piece| piece.len()).sum();
+    let mut json = String::with_capacity(size + shared.modern_meta.len() + 192);
     let mut digits = itoa::Buffer::new();
     let id = digits.format(id);
     json.extend([r#"{"jsonrpc":"2.0","id":"#, id, r#","method":""#, ask.method]);
-    json.extend([r#"","params":{"#, ask.members]);
+    json.push_str(r#"","params":{"#);
+    json.extend(members.iter().copied().filter(|piece| !piece.is_empty()));
     if version.is_modern() || ask.options.is_some() {
         separate(&mut json).push_str(r#""_meta":{"#);
         if let Some(options) = ask.options {
-            json.push_str(options.meta.as_deref().map_or("", members_of));
+            json.extend(options.meta.as_deref().map(members_of));
             separate(&mut json).extend([r#""progressToken":"#, id]);
         }
         if version.is_modern() {
@@ -232,8 +245,11 @@ fn write_modern_meta(
     let shared = link.target.shared();
     json.extend([r#""io.modelcontextprotocol/protocolVersion":""#, version.as_str(), "\","]);
     let handled = options.and_then(|options| options.handlers.as_ref()).map(Handlers::capabilities);
-    match options.and_then(|options| options.capabilities.as_deref()).or(handled.as_deref()) {
-        Some(capabilities) => json.push_str(&modern_meta(&shared.client_info, capabilities.get())),
+    match options
+        .and_then(|options| options.capabilities.as_deref())
+        .or(handled.as_deref().map(RawValue::get))
+    {
+        Some(capabilities) => json.push_str(&modern_meta(&shared.client_info, capabilities)),
         None => json.push_str(&shared.modern_meta),
     }
     if let Some(level) = options.and_then(|options| options.log_level) {

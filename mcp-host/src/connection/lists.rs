@@ -1,6 +1,5 @@
 //! Keeps a session's lists while they are fresh, and lets concurrent requests share one fetch.
 
-use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
@@ -26,7 +25,7 @@ const UNANNOUNCED_TTL: Duration = Duration::from_secs(10);
 pub(crate) struct List<T> {
     pub(crate) items: Vec<T>,
     pub(crate) is_complete: bool,
-    pub(super) by_key: HashMap<String, usize>,
+    pub(super) by_key: foldhash::HashMap<String, usize>,
 }
 
 impl<T> List<T> {
@@ -102,9 +101,12 @@ impl<T> Default for Cache<T> {
 }
 
 impl<T> Cache<T> {
-    /// The cached list, at any age.
-    pub(crate) fn peek(&self) -> Option<Arc<List<T>>> {
-        self.0.lock().cached.as_ref().map(|(list, ..)| Arc::clone(list))
+    /// An item of the cached list, at any age.
+    pub(crate) fn peek(&self, key: &str) -> Option<T>
+    where
+        T: Clone,
+    {
+        self.0.lock().cached.as_ref()?.0.get(key).cloned()
     }
 
     pub(super) fn forget(&self) {

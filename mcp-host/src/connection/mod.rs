@@ -25,7 +25,7 @@ mod target;
 
 pub(crate) use attempts::Attempts;
 pub(crate) use backoff::Backoff;
-pub(crate) use exchange::{Ask, Exchange, Options, Reply, modern_meta};
+pub(crate) use exchange::{Ask, Exchange, Members, Options, Reply, modern_meta};
 pub(crate) use fault::Fault;
 pub(crate) use lane::{Lane, Lease};
 pub(crate) use link::Link;

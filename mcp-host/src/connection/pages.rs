@@ -1,6 +1,6 @@
 //! Reads a list page by page, within the limits, and leaves out what can't be used.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -24,7 +24,7 @@ pub(super) struct Pages<'a, T> {
 
 impl<'a, T: Listed> Pages<'a, T> {
     pub(super) fn new(session: &'a Session, pass: &'a Pass) -> Self {
-        let list = List { items: Vec::new(), is_complete: true, by_key: HashMap::new() };
+        let list = List { items: Vec::new(), is_complete: true, by_key: Default::default() };
         Self { session, pass, server_id: session.link.target.id().into(), list, ttl: None }
     }
 

@@ -82,7 +82,12 @@ impl Target {
     }
 
     pub(crate) fn lane(&self, key: &LaneKey) -> Option<Arc<Lane>> {
-        self.lanes.lock().get(key).cloned()
+        let lanes = self.lanes.lock();
+        // A child has one lane, and looking at it is quicker than hashing.
+        if lanes.capacity() < 4 {
+            return lanes.values().find(|lane| lane.key == *key).cloned();
+        }
+        lanes.get(key).cloned()
     }
 
     pub(crate) fn credentials(&self) -> Option<&Arc<dyn Credentials>> {

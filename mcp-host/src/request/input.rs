@@ -79,7 +79,7 @@ impl InputRequired {
                     "its questions were not answered in time; raise `max_timeout` to wait longer";
                 target.error(ErrorKind::Timeout, message)
             })??;
-        Ok(Resumption::new(self.request_state().as_deref(), Some(&responses)))
+        Ok(Resumption::new(self.request_state().as_deref(), Some(responses.get())))
     }
 }
 
@@ -115,8 +115,8 @@ impl fmt::Debug for InputRequired {
 pub(super) struct Resumption(String);
 
 impl Resumption {
-    pub(super) fn new(request_state: Option<&str>, responses: Option<&RawValue>) -> Self {
-        let responses = responses.filter(|responses| responses.get() != "{}");
+    pub(super) fn new(request_state: Option<&str>, responses: Option<&str>) -> Self {
+        let responses = responses.filter(|responses| *responses != "{}");
         let responses = responses.map(|responses| format!(r#","inputResponses":{responses}"#));
         let state = request_state.map(|state| format!(r#","requestState":{}"#, to_raw(state)));
         Self(responses.into_iter().chain(state).collect())

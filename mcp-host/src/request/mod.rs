@@ -138,7 +138,7 @@ impl<T> Request<T> {
     /// `progressToken` and those under `io.modelcontextprotocol/`, are left out.
     pub fn meta(mut self, meta: impl Serialize) -> Self {
         self.job.options.meta = self.job.check(object(&meta, "`_meta`")).map(|meta| {
-            let mut meta = RawObject::parse(&meta).unwrap_or_default();
+            let mut meta = RawObject::read(&meta).unwrap_or_default();
             meta.retain(|key, _| {
                 key != "progressToken" && !key.starts_with("io.modelcontextprotocol/")
             });
@@ -183,10 +183,12 @@ impl<T> fmt::Debug for Request<T> {
 }
 
 /// `value` as a JSON object, with `null` standing for an empty one.
-fn object(value: &impl Serialize, what: &str) -> Result<Box<RawValue>, Error> {
-    match serde_json::value::to_raw_value(value) {
-        Ok(raw) if raw.get().starts_with('{') => Ok(raw),
-        Ok(raw) if raw.get() == "null" => Ok(RawObject::default().to_raw()),
+///
+/// It is text because a `RawValue` is shrunk to fit, which costs a call more than writing it.
+fn object(value: &impl Serialize, what: &str) -> Result<String, Error> {
+    match serde_json::to_string(value) {
+        Ok(json) if json.starts_with('{') => Ok(json),
+        Ok(json) if json == "null" => Ok("{}".to_owned()),
         _ => Err(Error::new(ErrorKind::Usage, format!("{what} must be a JSON object"))),
     }
 }

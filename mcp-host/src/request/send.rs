@@ -5,10 +5,11 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde::Serialize;
 use serde_json::value::RawValue;
+use smol_str::SmolStr;
 
 use super::input::{self, Resumption, Step};
 use crate::agent::Slot;
-use crate::connection::{Ask, Attempts, Fault, Lease, Options};
+use crate::connection::{Ask, Attempts, Fault, Lease, Members, Options};
 use crate::json::members_of;
 use crate::server::not_listed;
 use crate::trace::CallRecord;
@@ -36,14 +37,14 @@ impl Kind {
 /// The tool, resource or prompt. A completion names its own among its parameters.
 pub(super) struct Subject {
     slot: Result<Arc<Slot>, Error>,
-    name: String,
+    name: SmolStr,
     /// Whether `name` is a catalogue name that only the server's list can explain.
     is_altered: bool,
 }
 
 impl Subject {
     pub(super) fn on(server: &Server, name: &str) -> Self {
-        Self { slot: Ok(Arc::clone(&server.slot)), name: name.to_owned(), is_altered: false }
+        Self { slot: Ok(Arc::clone(&server.slot)), name: name.into(), is_altered: false }
     }
 
     pub(super) fn in_catalogue(caller: &Caller, name: &str) -> Self {
@@ -52,12 +53,12 @@ impl Subject {
             .and_then(|table| table.locate(name).map(|(slot, item)| (Arc::clone(slot), item)));
         let item = located.as_ref().ok().and_then(|(_, item)| *item);
         let slot = located.map(|(slot, _)| slot);
-        Self { slot, name: item.unwrap_or(name).to_owned(), is_altered: item.is_none() }
+        Self { slot, name: item.unwrap_or(name).into(), is_altered: item.is_none() }
     }
 }
 
 /// Makes a call's arguments from its tool's definition.
-type Composer = Box<dyn FnOnce(&Tool) -> Result<Box<RawValue>, Error> + Send>;
+type Composer = Box<dyn FnOnce(&Tool) -> Result<String, Error> + Send>;
 
 pub(super) struct Job {
     /// The mutex is never locked. It makes the job `Sync`, which the composer need not be.
@@ -67,7 +68,7 @@ pub(super) struct Job {
     pub(super) options: Options,
     pub(super) resumption: Option<Resumption>,
     subject: Subject,
-    arguments: Option<Box<RawValue>>,
+    arguments: Option<String>,
     /// The first thing that was wrong while the request was being put together.
     mistake: Option<Error>,
 }
@@ -119,18 +120,18 @@ impl Job {
         lease: &mut Option<Lease>,
     ) -> Result<Step<Box<RawValue>>, Error> {
         self.mistake.take().map_or(Ok(()), Err)?;
-        let slot = self.subject.slot.clone()?;
+        let slot = self.subject.slot.as_ref().map_err(Error::clone)?;
         if self.subject.is_altered {
             let tool = Box::pin(self.caller.tool(&self.subject.name)).await?;
-            self.subject.name = tool.name().to_owned();
+            self.subject.name = tool.name().into();
             record.rename(tool.name());
         }
         if let Some(compose) = self.composer.get_mut().take() {
-            let server = Server::new(&self.caller, &slot);
+            let server = Server::new(&self.caller, slot);
             let tool = Box::pin(server.tool(&self.subject.name)).await?;
             self.arguments = Some(compose(&tool)?);
         }
-        let (mut attempts, mut round) = (Attempts::new(&self.caller, &slot)?, 0);
+        let (mut attempts, mut round) = (Attempts::new(&self.caller, slot)?, 0);
         loop {
             let result = self.attempt(&mut attempts, record, lease).await?;
             let target = &attempts.target;
@@ -151,8 +152,9 @@ impl Job {
         record: &mut CallRecord,
         held: &mut Option<Lease>,
     ) -> Result<Box<RawValue>, Error> {
-        let name = &self.subject.name;
-        let members = self.members();
+        let name = self.subject.name.as_str();
+        let mut spelled = String::new();
+        let members = self.members(&mut spelled);
         loop {
             // Checked on each attempt, since a reload may have changed the filter.
             if self.kind == Kind::Call && !attempts.target.server.allows_tool_name(name) {
@@ -175,7 +177,8 @@ impl Job {
                     name: (self.kind != Kind::Complete).then_some(name),
                     tool: tool.as_ref().zip(self.arguments.as_deref()),
                     options: Some(&self.options),
-                    ..Ask::new(self.kind.method(), &members)
+                    members: Members::Pieces(&members),
+                    method: self.kind.method(),
                 };
                 lease.request(&ask, &attempts.pass, Some(&self.caller)).await
             };
@@ -192,8 +195,8 @@ impl Job {
         if self.kind != Kind::Call {
             return Ok(None);
         }
-        let name = &self.subject.name;
-        if let Some(tool) = lease.lists.tools.peek().and_then(|list| list.get(name).cloned()) {
+        let name = self.subject.name.as_str();
+        if let Some(tool) = lease.lists.tools.peek(name) {
             return Ok(Some(tool));
         }
         let listing = lease.list_within::<Tool>(self.options.timeout, &attempts.pass);
@@ -203,27 +206,33 @@ impl Job {
         Ok(Some(list.get(name).ok_or_else(unlisted)?.clone()))
     }
 
-    fn members(&self) -> String {
+    /// The pieces of the members of `params`. One that has to be written out goes into `spelled`.
+    fn members<'a>(&'a self, spelled: &'a mut String) -> [&'a str; 6] {
         if self.kind == Kind::Complete {
-            return self.completion_members();
+            *spelled = self.completion_members();
+            return [spelled, "", "", "", "", ""];
         }
-        let arguments = self.arguments.as_deref().map(RawValue::get);
-        let name = &self.subject.name;
-        let mut members = String::with_capacity(name.len() + arguments.map_or(0, str::len) + 32);
-        members.push_str(if self.kind == Kind::Read { r#""uri":"# } else { r#""name":"# });
-        if name.bytes().all(|byte| byte >= b' ' && byte != b'"' && byte != b'\\') {
-            members.extend(["\"", name, "\""]);
-        } else {
-            members.push_str(crate::json::to_raw(name).get());
+        let mut name = self.subject.name.as_str();
+        if name.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
+            *spelled = crate::json::to_raw(name).to_string();
+            name = &spelled[1..spelled.len() - 1];
         }
-        members.extend(arguments.into_iter().flat_map(|arguments| [r#","arguments":"#, arguments]));
-        members.extend(self.resumption.as_ref().map(Resumption::members));
-        members
+        let key = if self.kind == Kind::Read { r#""uri":""# } else { r#""name":""# };
+        let (label, arguments) =
+            self.arguments.as_deref().map_or(("", ""), |it| (r#","arguments":"#, it));
+        [
+            key,
+            name,
+            "\"",
+            label,
+            arguments,
+            self.resumption.as_ref().map_or("", Resumption::members),
+        ]
     }
 
     /// The user's parameters, less `_meta`, which the host writes.
     fn completion_members(&self) -> String {
-        let mut params = self.arguments.as_deref().and_then(RawObject::parse).unwrap_or_default();
+        let mut params = self.arguments.as_deref().and_then(RawObject::read).unwrap_or_default();
         params.remove("_meta");
         let resumption = self.resumption.as_ref().map_or("", Resumption::members);
         [members_of(&params.to_raw()), resumption].concat().trim_start_matches(',').to_owned()

@@ -52,7 +52,7 @@ impl CallRecord {
     }
 
     /// Called before each attempt. Only the first is recorded.
-    pub(crate) fn sending(&mut self, attempts: &Attempts<'_>, arguments: Option<&RawValue>) {
+    pub(crate) fn sending(&mut self, attempts: &Attempts<'_>, arguments: Option<&str>) {
         let Attempts { target, pass, .. } = attempts;
         if let Some(call) = &mut self.call {
             call.target = Some(Arc::clone(target));
@@ -94,7 +94,8 @@ impl CallRecord {
                 call.result(|e, _| e.with("is_error", &false).with("input_required", &true))
             }
             Ok(Step::Complete(result)) => call.result(|event, scrubber| {
-                let part = |key| member::<Option<&RawValue>>(result, key).flatten();
+                let part =
+                    |key| member::<Option<&RawValue>>(result, key).flatten().map(RawValue::get);
                 event
                     .with("is_error", &reports_error(result))
                     .with_payload("content", part("content"), scrubber)

@@ -68,7 +68,8 @@ pub(crate) fn tools_discovered<T: Listed>(target: &Target, caller: &Values, list
         let describe = |tool: &T| {
             let definition = &tool.entry().definition;
             let description = member::<String>(definition, "description");
-            let schema = |key| member::<Option<&RawValue>>(definition, key).flatten();
+            let schema =
+                |key| member::<Option<&RawValue>>(definition, key).flatten().map(RawValue::get);
             Fields::default()
                 .with("name", &scrubber.excerpt(&tool.entry().key))
                 .with("description", &description.map(|text| scrubber.excerpt(&text)))

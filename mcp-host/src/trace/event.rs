@@ -118,14 +118,9 @@ impl Fields {
     }
 
     /// Adds JSON from outside: scrubbed, then cut if it is long, with a flag that says whether.
-    pub(super) fn with_payload(
-        self,
-        key: &str,
-        json: Option<&RawValue>,
-        scrubber: &Scrubber,
-    ) -> Self {
+    pub(super) fn with_payload(self, key: &str, json: Option<&str>, scrubber: &Scrubber) -> Self {
         let Some(json) = json else { return self };
-        let clean = scrubbed(json.get(), scrubber);
+        let clean = scrubbed(json, scrubber);
         let cut = clean.get().char_indices().nth(MAX_CHARS).map(|(end, _)| &clean.get()[..end]);
         let fields = match cut {
             Some(cut) => self.with(key, &Self::default().with("truncated_json", cut)),

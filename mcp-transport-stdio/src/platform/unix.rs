@@ -4,7 +4,7 @@ use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::buffer::spare_capacity;
 use rustix::fs::Access;
@@ -15,6 +15,7 @@ use tokio::process::{Child, ChildStdout, Command};
 
 use crate::child::Pipes;
 use crate::failure::is_out_of_room;
+use crate::linger::{LINGER, Linger};
 
 pub(crate) const OUT_OF_DESCRIPTORS: &[i32] =
     &[Errno::MFILE.raw_os_error(), Errno::NFILE.raw_os_error()];
@@ -129,20 +130,52 @@ fn reap(mut child: Child) {
 }
 
 /// A child's stdout. Tokio's own reader follows each read with one that finds the pipe empty.
-pub(crate) struct Reader(Receiver);
+pub(crate) struct Reader {
+    pipe: Receiver,
+    linger: Linger,
+}
 
 impl Reader {
     pub(crate) fn new(stdout: ChildStdout) -> io::Result<Self> {
-        Receiver::from_owned_fd(stdout.into_owned_fd()?).map(Self)
+        let pipe = Receiver::from_owned_fd(stdout.into_owned_fd()?)?;
+        Ok(Self { pipe, linger: Linger::default() })
     }
 
     /// Reads into the spare capacity of `buffer`, and gives the count, which is 0 at the end.
     pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
+        if self.linger.is_due() {
+            if let Some(count) = self.read_awake(buffer).await? {
+                self.linger.paid();
+                return Ok(count);
+            }
+            self.linger.was_in_vain();
+        }
+        self.read_when_ready(buffer).await
+    }
+
+    /// Other tasks, and their I/O, get their turn before each look.
+    async fn read_awake(&self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
+        let mut deadline = None;
+        while deadline.is_none_or(|deadline| Instant::now() < deadline) {
+            tokio::task::yield_now().await;
+            match self.read_now(buffer) {
+                Err(Errno::AGAIN) => deadline.get_or_insert_with(|| Instant::now() + LINGER),
+                outcome => return Ok(Some(outcome?)),
+            };
+        }
+        Ok(None)
+    }
+
+    fn read_now(&self, buffer: &mut Vec<u8>) -> Result<usize, Errno> {
+        retry_on_intr(|| rustix::io::read(&self.pipe, spare_capacity(buffer)))
+    }
+
+    async fn read_when_ready(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
         loop {
-            std::future::poll_fn(|cx| self.0.poll_read_ready(cx)).await?;
+            std::future::poll_fn(|cx| self.pipe.poll_read_ready(cx)).await?;
             let mut count = None;
-            let outcome = self.0.try_io(|| {
-                count = Some(retry_on_intr(|| rustix::io::read(&self.0, spare_capacity(buffer)))?);
+            let outcome = self.pipe.try_io(|| {
+                count = Some(self.read_now(buffer)?);
                 // A short read has emptied the pipe, and this is how Tokio is told so.
                 if buffer.len() < buffer.capacity() { Err(Errno::AGAIN.into()) } else { Ok(()) }
             });

@@ -81,3 +81,19 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn the_usual_spellings_of_a_result_read_as_any_other() {
+    let read = |text: &str| Message::parse(text.as_bytes()).map(|message| message.to_json());
+    let ids = ["7", "0", "07", "", "-7", "7.0", "\"7\"", "9223372036854775808"];
+    let results =
+        ["{}", " [1] ", "null", "", "{", "1,\"error\":\"no\"", "1,\"method\":\"m\"", "1}"];
+    for (id, result) in ids.into_iter().flat_map(|id| results.map(|result| (id, result))) {
+        for text in [
+            format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
+            format!(r#"{{"result":{result},"jsonrpc":"2.0","id":{id}}}"#),
+        ] {
+            assert_eq!(read(&text), read(&format!(" {text}")), "{text}");
+        }
+    }
+}

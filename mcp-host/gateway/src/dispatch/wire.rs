@@ -7,6 +7,7 @@ use serde_json::value::RawValue;
 
 use super::{Failure, Reply};
 
+const ALWAYS_SERIALISES: &str = "maps with string keys always serialise";
 const BATCH_MESSAGES: usize = 1_000;
 
 /// One line or body from a client.
@@ -41,11 +42,11 @@ impl Incoming {
 
 /// Serialises one of this crate's own values, whose keys are all strings.
 pub(super) fn raw(value: &(impl Serialize + ?Sized)) -> Box<RawValue> {
-    serde_json::value::to_raw_value(value).expect("maps with string keys always serialise")
+    serde_json::value::to_raw_value(value).expect(ALWAYS_SERIALISES)
 }
 
 pub(super) fn text(value: &(impl Serialize + ?Sized)) -> String {
-    into_text(raw(value))
+    serde_json::to_string(value).expect(ALWAYS_SERIALISES)
 }
 
 pub(super) fn into_text(raw: Box<RawValue>) -> String {
@@ -53,7 +54,7 @@ pub(super) fn into_text(raw: Box<RawValue>) -> String {
 }
 
 pub(super) fn response(id: &RequestId, result: &str) -> String {
-    one_line([r#"{"jsonrpc":"2.0","id":"#, raw(id).get(), r#","result":"#, result, "}"].concat())
+    one_line([r#"{"jsonrpc":"2.0","id":"#, &text(id), r#","result":"#, result, "}"].concat())
 }
 
 pub(super) fn notification(method: &str, params: &(impl Serialize + ?Sized)) -> String {
