@@ -205,7 +205,7 @@ impl Visit<'_> {
 
     /// In the legacy revisions, a lost connection does not cancel its request.
     fn detach(&self, work: Work) -> Work {
-        Box::pin(self.site.spawn(work).map(|ended| ended.ok()??))
+        self.site.tasks.outliving(work)
     }
 
     fn accepts_events(&self) -> bool {

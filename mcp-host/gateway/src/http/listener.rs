@@ -55,19 +55,20 @@ impl Listener {
     /// If the socket stops listening, it ends in the same way, and fails.
     pub async fn serve(self, shutdown: impl Future<Output = ()>) -> Result<(), Error> {
         let Self { socket, address, site } = self;
-        let _stop = site.stopped.clone().drop_guard();
+        let _stop = site.tasks.stopped.clone().drop_guard();
         let accepted = tokio::select! {
             accepted = accept(socket, &site) => accepted,
             () = sweep(&site) => Ok(()),
             () = shutdown => Ok(()),
         };
         site.draining.cancel();
-        site.tasks.close();
-        if timeout(site.dispatcher().limits.drain_timeout, site.tasks.wait()).await.is_err() {
+        site.tasks.tracker.close();
+        if timeout(site.dispatcher().limits.drain_timeout, site.tasks.tracker.wait()).await.is_err()
+        {
             let requests = site.dispatcher().requests.occupied();
             tracing::warn!(requests, "cancelling the requests that did not end in time");
-            site.stopped.cancel();
-            site.tasks.wait().await;
+            site.tasks.stopped.cancel();
+            site.tasks.tracker.wait().await;
         }
         accepted.map_err(|cause| Error::io(format!("can't go on listening on {address}"), cause))
     }
@@ -100,7 +101,7 @@ async fn accept(socket: TcpListener, site: &Arc<Site>) -> io::Result<()> {
         match socket.accept().await {
             Ok((stream, _)) => {
                 let connection = Box::pin(converse(stream, router.clone(), Arc::clone(site)));
-                site.spawn(async move {
+                site.tasks.spawn(async move {
                     connection.await;
                     drop(place);
                 });
@@ -136,9 +137,11 @@ async fn converse(stream: TcpStream, router: Router, site: Arc<Site>) {
     );
     // Ends when the gateway drains, or when the first request is overdue.
     let time_to_close = async {
-        site.draining.run_until_cancelled(sleep(limits.header_timeout)).await;
+        // A token of its own, since each poll takes the token's lock.
+        let draining = site.draining.child_token();
+        draining.run_until_cancelled(sleep(limits.header_timeout)).await;
         if has_asked.load(Ordering::Relaxed) {
-            site.draining.cancelled().await;
+            draining.cancelled().await;
         }
     };
     if let Either::Right(((), mut connection)) = select(connection, pin!(time_to_close)).await

@@ -5,6 +5,7 @@ mod guard;
 mod listener;
 mod respond;
 mod sessions;
+mod tasks;
 
 use std::sync::Arc;
 
@@ -16,11 +17,11 @@ use http::StatusCode;
 use http::header::{CONNECTION, CONTENT_TYPE};
 use mcp_host::protocol::ReceiveLimits;
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 pub(crate) use self::guard::Trusted;
 pub use self::listener::Listener;
 use self::sessions::Sessions;
+use self::tasks::Tasks;
 use crate::Gateway;
 use crate::dispatch::{Dispatcher, Failure};
 use crate::gateway::Parts;
@@ -31,11 +32,8 @@ struct Site {
     is_loopback: bool,
     sessions: Sessions,
     receiving: ReceiveLimits,
-    /// Connections, and the legacy requests that may outlive theirs.
-    tasks: TaskTracker,
+    tasks: Arc<Tasks>,
     draining: Arc<CancellationToken>,
-    /// Ends those tasks when draining is out of time.
-    stopped: CancellationToken,
 }
 
 impl Site {
@@ -45,22 +43,15 @@ impl Site {
             is_loopback,
             sessions: Sessions::default(),
             receiving: ReceiveLimits::new(limits.message_bytes, limits.receiving_bytes),
-            tasks: TaskTracker::new(),
+            tasks: Arc::default(),
             draining: Arc::default(),
-            stopped: CancellationToken::new(),
+
             gateway,
         }
     }
 
     fn dispatcher(&self) -> &Arc<Dispatcher> {
         &self.gateway.dispatcher
-    }
-
-    fn spawn<T: Send + 'static>(
-        &self,
-        task: impl Future<Output = T> + Send + 'static,
-    ) -> tokio::task::JoinHandle<Option<T>> {
-        self.tasks.spawn(self.stopped.clone().run_until_cancelled_owned(task))
     }
 }
 
