@@ -18,9 +18,19 @@ pub fn expand<'t, V: AsRef<str>>(
     text: &'t str,
     lookup: impl FnMut(Key<'t>) -> Option<V>,
 ) -> Result<Cow<'t, str>, Error> {
-    let Some(first) = find_special(text.as_bytes(), Syntax::new()) else {
-        return Ok(Cow::Borrowed(text));
-    };
+    match find_special(text.as_bytes(), Syntax::new()) {
+        None => Ok(Cow::Borrowed(text)),
+        Some(first) => expand_from(text, first, lookup),
+    }
+}
+
+/// Out of line, so that text with nothing to replace costs only the search.
+#[inline(never)]
+fn expand_from<'t, V: AsRef<str>>(
+    text: &'t str,
+    first: usize,
+    lookup: impl FnMut(Key<'t>) -> Option<V>,
+) -> Result<Cow<'t, str>, Error> {
     let mut expander =
         Expander { whole: text, out: String::new(), lookup, missing: Gaps::default() };
     Scanner::new(text, Syntax::new()).run_from(Some(first), &mut expander)?;

@@ -67,12 +67,13 @@ impl<'t> Scanner<'t> {
     }
 
     /// Visits everything.
+    #[inline(never)]
     pub(crate) fn run(&mut self, visitor: &mut impl Visitor<'t>) -> Result<(), Error> {
         self.run_from(self.find_special(self.pending), visitor)
     }
 
     /// Visits everything, given the position of the first byte that is not plain text.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn run_from(
         &mut self,
         mut special: Option<usize>,
