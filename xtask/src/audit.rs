@@ -11,6 +11,8 @@ pub(crate) fn semver(revision: &str) -> Result<()> {
     Command::new(SEMVER_CHECKS.unless_on_path("cargo-semver-checks")?)
         .current_dir(root())
         .args(["semver-checks", "--workspace", "--baseline-rev", revision])
+        // By default a new major version would excuse a break, and we promise never to make one.
+        .args(["--release-type", "minor"])
         .run()
 }
 

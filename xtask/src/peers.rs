@@ -106,7 +106,7 @@ impl Peer {
                 command.arg("--prefix").arg(dir);
             }
             Source::Cargo => {
-                // An optimised build would take longer than it saves.
+                // It runs for a second, so optimising it would only make the build longer.
                 command = cargo("install --locked --debug --root");
                 command.arg(dir);
             }
