@@ -16,7 +16,7 @@ pub struct Limits {
     pub value_file_bytes: usize,
     /// The servers in a config: 10,000.
     pub servers: usize,
-    /// The members of all maps and lists in a config: 2,000,000.
+    /// The members of all maps and lists in a config: 1,000,000.
     pub values: usize,
     /// The nesting of a config, and of defaults in a placeholder: 64, and at most 256.
     pub nesting: usize,
@@ -40,7 +40,7 @@ impl Default for Limits {
             config_bytes: 64 * MIB,
             value_file_bytes: MIB,
             servers: 10_000,
-            values: 2_000_000,
+            values: 1_000_000,
             nesting: 64,
         }
     }
