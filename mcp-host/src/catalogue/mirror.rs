@@ -1,5 +1,7 @@
 //! `x-mcp-header`: the tool parameters that a server wants repeated in HTTP headers.
 
+use std::cell::LazyCell;
+
 use http::{HeaderMap, HeaderName};
 use mcp_host_core::headers::{PARAM_PREFIX, encode_mirrored};
 use serde_json::Value;
@@ -86,9 +88,10 @@ impl Mirrors {
     }
 
     pub(super) fn headers(&self, arguments: &str) -> HeaderMap {
+        // Most tools mirror nothing, and their arguments are not parsed at all.
+        let arguments = LazyCell::new(|| serde_json::from_str::<&RawValue>(arguments).ok());
         let header = |(name, path): &(HeaderName, Vec<String>)| {
-            let arguments: &RawValue = serde_json::from_str(arguments).ok()?;
-            let value = path.iter().try_fold(arguments, |object, key| member(object, key))?;
+            let value = path.iter().try_fold((*arguments)?, |object, key| member(object, key))?;
             let text = match serde_json::from_str(value.get()).ok()? {
                 Value::String(text) => text,
                 Value::Bool(flag) => flag.to_string(),
