@@ -94,10 +94,10 @@ impl AgentsFile {
         };
         origin.folders.workspace = origin.folders.config.clone();
         let agents = document
-            .root
+            .root()
             .get("agents")
             .and_then(|agents| agents.unpacked(origin.limits).ok())
-            .filter(Node::is_map);
+            .filter(|it| it.is_map());
         let absent = || {
             Diagnostic::error("there is no map under the key `agents`")
                 .with_help(EXAMPLE)
@@ -107,7 +107,7 @@ impl AgentsFile {
         for member in agents.ok_or_else(|| ConfigError::of(absent()))?.members() {
             let mut reader =
                 Reader { origin: &origin, problems: Vec::from_iter(member.repeat_warning()) };
-            match reader.agent(member, scope) {
+            match reader.agent(&member, scope) {
                 Some(agent) => file.agents.push(agent),
                 None => file.disabled.push(member.key.to_string()),
             }
@@ -145,7 +145,7 @@ struct Reader<'o> {
 
 impl Reader<'_> {
     fn agent(&mut self, member: &Member, scope: &Scope) -> Option<AgentEntry> {
-        let node = &member.node;
+        let node = member.node;
         self.check_keys(node);
         let refusal =
             |cause: crate::InvalidAgent| Diagnostic::error(cause.to_string()).at(member.at);
@@ -177,11 +177,11 @@ impl Reader<'_> {
         })
     }
 
-    fn check_keys(&mut self, agent: &Node) {
+    fn check_keys(&mut self, agent: Node) {
         for member in agent.members() {
             self.problems.extend(member.repeat_warning());
             if !KEYS.contains(&&*member.key) {
-                let help = unknown_key(member, KEYS.into_iter())
+                let help = unknown_key(&member, KEYS.into_iter())
                     .and_then(|it| it.help().map(str::to_owned));
                 let problem = Diagnostic::error(format!("the key `{}` is unknown", member.name()))
                     .at(member.at);
@@ -208,20 +208,19 @@ impl Reader<'_> {
         Some(token.trim().into())
     }
 
-    fn servers(&mut self, node: &Node, scope: &Scope) -> Option<Vec<String>> {
-        let list = node.unpacked(self.origin.limits).ok().filter(Node::is_list);
+    fn servers(&mut self, node: Node, scope: &Scope) -> Option<Vec<String>> {
+        let list = node.unpacked(self.origin.limits).ok().filter(|it| it.is_list());
         let list =
             self.keep(list.ok_or_else(|| node.mismatch("a list of names").in_field("servers")))?;
         let names = list
             .items()
-            .iter()
             .map(|name| self.expand(name, "servers", scope, |it, text| it.expand(text)));
         names.collect::<Vec<_>>().into_iter().collect()
     }
 
     fn expand<T>(
         &mut self,
-        node: &Node,
+        node: Node,
         field: &str,
         scope: &Scope,
         how: fn(&mut Expander<'_>, &Text) -> Option<T>,

@@ -3,9 +3,9 @@
 use crate::Passthrough;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::dialect::keys::OAuthPart;
-use crate::document::Member;
 use crate::filter::ToolFilter;
 use crate::origin::Origin;
+use crate::read::Kept;
 use crate::template::Text;
 use http::HeaderName;
 use mcp_host_core::{ProtocolVersion, headers};
@@ -22,7 +22,7 @@ pub(crate) struct Entry {
     pub(crate) at: Span,
     pub(crate) origin: Arc<Origin>,
     /// What code made the entry from, so that it can add to that. A file's entries keep nothing.
-    pub(crate) written: Option<Box<Member>>,
+    pub(crate) written: Option<Box<Kept>>,
     pub(crate) disabled: bool,
     pub(crate) kind: Kind,
     pub(crate) local: Local,

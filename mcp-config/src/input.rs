@@ -16,7 +16,7 @@ impl Input {
         Self { id: id.to_owned(), description: None, password: true, default: None }
     }
 
-    pub(crate) fn declared(node: &Node) -> Option<Self> {
+    pub(crate) fn declared(node: Node) -> Option<Self> {
         let text = |key| node.get(key).and_then(Node::text);
         Some(Self {
             id: text("id")?.to_owned(),

@@ -16,7 +16,7 @@ pub struct Limits {
     pub value_file_bytes: usize,
     /// The servers in a config: 10,000.
     pub servers: usize,
-    /// The members of all maps and lists in a config: 1,000,000.
+    /// The members of all maps and lists in a config, those written as JSON in a string too: 1,000,000.
     pub values: usize,
     /// The nesting of a config, and of defaults in a placeholder: 64, and at most 256.
     pub nesting: usize,

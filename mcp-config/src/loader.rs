@@ -141,7 +141,7 @@ impl Loader {
         let by_path = || Dialect::of_path(path.as_deref()?);
         let dialect = self.dialect.or_else(by_path).unwrap_or_else(|| Dialect::of_shape(&document));
         let folders = self.folders(&document);
-        read_file(document, dialect, self.limits, folders)
+        read_file(&document, dialect, self.limits, folders)
     }
 
     fn current(&self) -> PathBuf {

@@ -2,8 +2,9 @@
 
 use crate::diagnostic::SourceText;
 use crate::dialect::{Builtin, Dialect, Quirk};
-use crate::document::{Member, Node};
+use crate::document::Tree;
 use crate::filter::Pattern;
+use crate::read::Kept;
 use crate::{Input, Limits};
 use mcp_interp::{Key, Source};
 use smol_str::SmolStr;
@@ -20,10 +21,10 @@ pub(crate) struct Origin {
     pub(crate) inputs: HashMap<String, Input>,
     pub(crate) allowed: Option<HashSet<String>>,
     pub(crate) excluded: HashSet<String>,
-    pub(crate) timeout: Option<Node>,
+    pub(crate) timeout: Option<Tree>,
     pub(crate) tool_switches: Arc<[(Pattern, bool)]>,
     /// The entries by name, once code has asked to add to one.
-    pub(crate) written: OnceLock<HashMap<SmolStr, Member>>,
+    pub(crate) written: OnceLock<HashMap<SmolStr, Kept>>,
 }
 
 /// Absolute paths, fixed when the config is read.

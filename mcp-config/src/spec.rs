@@ -1,12 +1,12 @@
-use crate::diagnostic::{Diagnostic, Span};
-use crate::document::{Member, Node, Value};
+use crate::diagnostic::Diagnostic;
 use crate::entry::{Entry, Kind};
 use crate::origin::{Folders, Need, Origin};
-use crate::read::{read_entry, written_in_file};
+use crate::read::{Kept, written_in_file};
 use crate::resolve::{Options, resolve};
 use crate::{Dialect, Input, Resolution, Scope};
 use http::HeaderName;
 use mcp_host_core::TransportKind;
+use serde_json::{Value, json};
 use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
@@ -39,24 +39,19 @@ impl ServerSpec {
 
     /// A child process. Like every value given here, `command` may hold placeholders.
     pub fn stdio(id: impl AsRef<str>, command: impl AsRef<str>) -> Self {
-        Self::from_json(id, &serde_json::json!({ "command": command.as_ref() }))
+        Self::from_json(id, &json!({ "command": command.as_ref() }))
     }
 
     /// An HTTP server: Streamable HTTP, with the fallback to HTTP+SSE.
     pub fn http(id: impl AsRef<str>, url: impl AsRef<str>) -> Self {
-        Self::from_json(id, &serde_json::json!({ "url": url.as_ref() }))
+        Self::from_json(id, &json!({ "url": url.as_ref() }))
     }
 
     /// An entry with any of the keys that a config file takes.
     pub fn from_json(id: impl AsRef<str>, entry: &serde_json::Value) -> Self {
         let origin = Arc::new(Origin { folders: Folders::here(), ..Origin::default() });
-        let node = Node::from_json(entry, origin.limits.nesting, origin.limits);
-        let mut entry =
-            read_and_keep(member(id.as_ref(), node.clone().unwrap_or_default()), &origin);
-        if let Err(problem) = node {
-            entry.diagnostics = [entry.own(problem)].into_iter().collect();
-        }
-        Self::new(entry)
+        let written = Kept::of_json(id.as_ref(), entry, origin.limits);
+        Self::new(Kept::read(written, id.as_ref(), &origin))
     }
 
     /// Adds an argument.
@@ -68,46 +63,41 @@ impl ServerSpec {
     /// Adds arguments.
     #[must_use]
     pub fn with_args(self, args: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.with("args", Value::List(args.into_iter().map(text).collect()))
+        self.with("args", args.into_iter().map(|arg| Value::from(arg.as_ref())).collect())
     }
 
     /// Sets a variable of the child's environment.
     #[must_use]
     pub fn with_env(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
-        self.with("env", Value::map(vec![member(name.as_ref(), text(value))]))
+        self.with("env", json!({ name.as_ref(): value.as_ref() }))
     }
 
     /// Sets the child's working directory.
     #[must_use]
     pub fn with_cwd(self, path: impl AsRef<str>) -> Self {
-        self.with("cwd", text(path).value)
+        self.with("cwd", path.as_ref().into())
     }
 
     /// Adds a header. As in a file, a name may stand only once.
     #[must_use]
     pub fn with_header(self, name: impl AsRef<str>, value: impl AsRef<str>) -> Self {
-        self.with("headers", Value::map(vec![member(name.as_ref(), text(value))]))
+        self.with("headers", json!({ name.as_ref(): value.as_ref() }))
     }
 
-    /// Reads the entry again with one more key. The reader adds up lists and maps under equal keys.
+    /// Reads the entry again with one more key.
     fn with(self, key: &str, value: Value) -> Self {
-        let Entry { id, at, origin, written, disabled, .. } = &*self.entry;
-        let Some(written) = written.as_deref().or_else(|| written_in_file(origin, id)) else {
+        let Entry { id, origin, written, disabled, .. } = &*self.entry;
+        let written = written.as_deref().or_else(|| written_in_file(origin, id));
+        let Some(written) = written.and_then(|it| it.with(key, &value, origin.limits)) else {
             return self;
         };
-        let Some(node) = written.node.unpacked(origin.limits).ok().filter(Node::is_map) else {
-            return self;
-        };
-        let added = Member::new(key, *at, Node { value, at: *at });
-        let members = node.members().iter().cloned().chain([added]).collect();
-        let node = Node { value: Value::Map(members), at: node.at };
-        let mut entry = read_and_keep(Member { node, ..written.clone() }, origin);
+        let mut entry = Kept::read(written, id, origin);
         entry.disabled |= disabled;
         Self { entry: Arc::new(entry), ..self }
     }
 
     pub(crate) fn switched_off(self) -> Self {
-        self.with("disabled", Value::Bare("true".into()))
+        self.with("disabled", true.into())
     }
 
     /// The server's name.
@@ -186,19 +176,6 @@ impl ServerSpec {
     pub fn resolve(&self, scope: &Scope) -> Resolution {
         resolve(self, scope, Options::default()).0
     }
-}
-
-fn read_and_keep(member: Member, origin: &Arc<Origin>) -> Entry {
-    let entry = read_entry(&member, origin);
-    Entry { written: Some(Box::new(member)), ..entry }
-}
-
-fn text(text: impl AsRef<str>) -> Node {
-    Value::Text(text.as_ref().into()).into()
-}
-
-fn member(key: &str, node: Node) -> Member {
-    Member::new(key, Span::default(), node)
 }
 
 impl fmt::Debug for ServerSpec {

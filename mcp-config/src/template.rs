@@ -37,7 +37,7 @@ impl Text {
 
     /// Parses `node`, and adds what is wrong with it to `problems`.
     pub(crate) fn parse(
-        node: &Node,
+        node: Node,
         field: &str,
         (syntax, usage): (Syntax, Usage),
         origin: &Origin,

@@ -25,7 +25,7 @@ pub(crate) struct Rules {
     /// Dotted paths to the servers.
     pub(crate) roots: &'static [&'static str],
     /// Whether a table of servers under one of `roots` tells the dialect.
-    shape: fn(&str, &Node, Format) -> bool,
+    shape: fn(&str, Node, Format) -> bool,
     /// Keys of the file or of an entry that tell the dialect.
     marks: &'static [&'static str],
     /// Keys that have this meaning in this dialect alone.
@@ -138,7 +138,11 @@ impl Dialect {
 
     pub(crate) fn of_shape(document: &Document) -> Self {
         let tables = |dialect: Self| {
-            dialect.0.roots.iter().filter_map(|&root| Some((root, &document.root.find(root)?.node)))
+            dialect
+                .0
+                .roots
+                .iter()
+                .filter_map(|&root| Some((root, document.root().find(root)?.node)))
         };
         let by_root = |&dialect: &Self| {
             tables(dialect).any(|(root, table)| {
@@ -146,9 +150,9 @@ impl Dialect {
             })
         };
         let by_mark = |&dialect: &Self| {
-            let parents = tables(dialect).map(|(_, table)| table).chain([&document.root]);
-            let mut nodes = parents.flat_map(entries).chain([&document.root]);
-            let is_marked = |node: &Node| {
+            let parents = tables(dialect).map(|(_, table)| table).chain([document.root()]);
+            let mut nodes = parents.flat_map(entries).chain([document.root()]);
+            let is_marked = |node: Node| {
                 dialect.0.marks.iter().filter_map(|key| node.get(key)).any(|it| !is_entry(it))
             };
             !dialect.0.marks.is_empty() && nodes.any(is_marked)
@@ -218,22 +222,22 @@ pub(crate) fn is_root_key(key: &str) -> bool {
     roots().any(|root| root == key || root.rsplit('.').next() == Some(key))
 }
 
-fn entries(table: &Node) -> impl Iterator<Item = &Node> {
-    table.members().iter().map(|member| &member.node).chain(table.items())
+fn entries(table: Node) -> impl Iterator<Item = Node> {
+    table.members().map(|member| member.node).chain(table.items())
 }
 
 /// Whether `node` says how to reach a server.
-pub(crate) fn is_entry(node: &Node) -> bool {
-    node.members().iter().any(|member| match Dialect::default().role(&member.key) {
+pub(crate) fn is_entry(node: Node) -> bool {
+    node.members().any(|member| match Dialect::default().role(&member.key) {
         Some(Role::Command | Role::Url | Role::HttpUrl | Role::Type) => {
             !member.node.is_map()
-                || member.node.members().iter().any(|inner| matches!(&*inner.key, "path" | "type"))
+                || member.node.members().any(|inner| matches!(&*inner.key, "path" | "type"))
         }
         _ => false,
     })
 }
 
-pub(crate) fn holds_servers(table: &Node) -> bool {
+pub(crate) fn holds_servers(table: Node) -> bool {
     entries(table).any(is_entry)
 }
 

@@ -203,7 +203,7 @@ static OPENCODE: Rules = Rules {
     roots: &["mcp.servers", "mcp"],
     // VS Code has `mcp.servers` too, but not these types.
     shape: |root, table, _| {
-        let mut types = table.members().iter().filter_map(|entry| entry.node.get("type")?.text());
+        let mut types = table.members().filter_map(|entry| entry.node.get("type")?.text());
         root == "mcp" || types.any(|name| matches!(name, "local" | "remote"))
     },
     timeout_unit: Some(Millis),

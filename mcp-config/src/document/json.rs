@@ -1,6 +1,6 @@
 //! JSON with comments and trailing commas.
 
-use super::{Log, Member, Node, Value};
+use super::{Log, Shape, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use jsonc_parser::errors::{ParseError, ParseErrorKind};
 use jsonc_parser::tokens::Token;
@@ -8,12 +8,12 @@ use jsonc_parser::{Scanner, ScannerOptions};
 
 const USE_QUOTES: &str = "write keys and strings in straight double quotes";
 
-pub(super) fn read(text: &str, log: &mut Log) -> Result<Node, Diagnostic> {
+pub(super) fn read(text: &str, log: &mut Log) -> Result<Value, Diagnostic> {
     Reader::new(text, None, log).document()
 }
 
 /// Reads JSON that stands in a string at `at`, which becomes the place of everything in it.
-pub(super) fn read_embedded(text: &str, at: Span, log: &mut Log) -> Result<Node, Diagnostic> {
+pub(super) fn read_embedded(text: &str, at: Span, log: &mut Log) -> Result<Value, Diagnostic> {
     Reader::new(text, Some(at), log).document().map_err(|problem| problem.at(at))
 }
 
@@ -36,9 +36,9 @@ impl<'a> Reader<'a> {
         Self { scanner: Scanner::new(text, &options), embedded_at, log }
     }
 
-    fn document(&mut self) -> Result<Node, Diagnostic> {
+    fn document(&mut self) -> Result<Value, Diagnostic> {
         let Some(first) = self.next()? else {
-            return Ok(Node::default());
+            return Ok(Value::default());
         };
         let root = self.value(first, None, 0)?;
         match self.next()? {
@@ -93,23 +93,22 @@ impl<'a> Reader<'a> {
         token: Token<'a>,
         key: Option<&str>,
         depth: usize,
-    ) -> Result<Node, Diagnostic> {
+    ) -> Result<Value, Diagnostic> {
         let at = self.at();
-        let value = match token {
+        let (shape, text) = match &token {
             Token::OpenBrace => return self.map(key, depth),
             Token::OpenBracket => return self.list(key, depth),
-            Token::String(text) => Value::Text(text.into()),
-            Token::Number(text) => Value::Bare(text.into()),
-            Token::Boolean(on) => Value::Bare(if on { "true" } else { "false" }.into()),
-            Token::Null => Value::Null,
+            Token::String(text) => (Shape::Text, &**text),
+            Token::Number(text) => (Shape::Bare, *text),
+            Token::Boolean(on) => (Shape::Bare, if *on { "true" } else { "false" }),
+            Token::Null => (Shape::Null, ""),
             _ => return Err(self.error("expected a value").with_help(USE_QUOTES)),
         };
-        Ok(self.log.value(value, at))
+        Ok(self.log.scalar(shape, text, at))
     }
 
-    fn map(&mut self, key: Option<&str>, depth: usize) -> Result<Node, Diagnostic> {
-        let at = self.at();
-        let mut members = Vec::new();
+    fn map(&mut self, key: Option<&str>, depth: usize) -> Result<Value, Diagnostic> {
+        let (at, open) = (self.at(), self.log.tree.open());
         self.each(&Token::CloseBrace, key, depth, |reader, token| {
             let Token::String(name) = token else {
                 return Err(reader.error("expected a key or `}`").with_help(USE_QUOTES));
@@ -120,21 +119,21 @@ impl<'a> Reader<'a> {
             }
             reader.log.key(name_at);
             let token = reader.inside(at)?;
-            let node = reader.value(token, Some(&name), depth + 1)?;
-            members.push(Member::new(name, name_at, node));
+            let value = reader.value(token, Some(&name), depth + 1)?;
+            reader.log.tree.member(&name, name_at, value);
             Ok(())
         })?;
-        Ok(Node { value: Value::map(members), at })
+        Ok(self.log.tree.close_map(open, at))
     }
 
-    fn list(&mut self, key: Option<&str>, depth: usize) -> Result<Node, Diagnostic> {
-        let at = self.at();
-        let mut items = Vec::new();
+    fn list(&mut self, key: Option<&str>, depth: usize) -> Result<Value, Diagnostic> {
+        let (at, open) = (self.at(), self.log.tree.open());
         self.each(&Token::CloseBracket, key, depth, |reader, token| {
-            items.push(reader.value(token, Some(""), depth + 1)?);
+            let value = reader.value(token, Some(""), depth + 1)?;
+            reader.log.tree.item(value);
             Ok(())
         })?;
-        Ok(Node { value: Value::List(items.into()), at })
+        Ok(self.log.tree.close(open, Shape::List, at))
     }
 
     /// Hands the first token of each element to `element`, until `close`.

@@ -3,9 +3,11 @@
 mod json;
 mod node;
 mod toml;
+mod tree;
 mod yaml;
 
-pub(crate) use node::{Member, Node, Value, last_of_each_key};
+pub(crate) use node::{Member, Node};
+pub(crate) use tree::{Builder, Shape, Tree, Value, keep_last_of_each_key};
 
 use crate::diagnostic::{ConfigError, Diagnostic, Mark, SourceText, Span};
 use crate::{Limits, dialect, text};
@@ -48,7 +50,7 @@ impl Format {
 }
 
 pub(crate) struct Document {
-    pub(crate) root: Node,
+    tree: Tree,
     pub(crate) format: Format,
     pub(crate) source: Arc<SourceText>,
 }
@@ -85,9 +87,19 @@ impl Document {
         };
         let root = root.map_err(|problem| with_paste_help(problem, &text));
         let source = Arc::new(SourceText::new(path, text, log.marks));
-        let root = root.and_then(|root| root.unpacked(limits));
-        let root = root.map_err(|problem| ConfigError::of(problem.in_source(&source)))?;
-        Ok(Self { root, format, source })
+        let tree = root.and_then(|root| log.tree.finish(root)).and_then(|tree| {
+            // The whole config may stand in a string.
+            if tree.root().text().is_none() {
+                return Ok(tree);
+            }
+            Tree::build(|copy| Ok(copy.copy(tree.root().unpacked(limits)?)))
+        });
+        let tree = tree.map_err(|problem| ConfigError::of(problem.in_source(&source)))?;
+        Ok(Self { tree, format, source })
+    }
+
+    pub(crate) fn root(&self) -> Node<'_> {
+        self.tree.root()
     }
 }
 
@@ -109,25 +121,26 @@ fn with_paste_help(problem: Diagnostic, text: &str) -> Diagnostic {
     }
 }
 
-/// What the three readers share: the limits, and the record of keys and values for masking.
+/// What the three readers share: the limits, the tree, and the record of keys and values for masking.
 struct Log {
     limits: Limits,
+    tree: Builder,
     marks: Vec<Mark>,
     elements: usize,
 }
 
 impl Log {
     fn new(limits: Limits) -> Self {
-        Self { limits, marks: Vec::new(), elements: 0 }
+        Self { limits, tree: Builder::default(), marks: Vec::new(), elements: 0 }
     }
 
     fn key(&mut self, at: Span) {
         self.marks.push(Mark { at, is_key: true });
     }
 
-    fn value(&mut self, value: Value, at: Span) -> Node {
+    fn scalar(&mut self, shape: Shape, text: &str, at: Span) -> Value {
         self.marks.push(Mark { at, is_key: false });
-        Node { value, at }
+        self.tree.scalar(shape, text, at)
     }
 
     /// Refuses to open a map or list inside `depth` others, if that is too many.
@@ -137,9 +150,13 @@ impl Log {
 
     /// Counts the `count`th element of the map or list under `key`.
     fn element(&mut self, key: Option<&str>, count: usize, at: Span) -> Result<(), Diagnostic> {
-        self.elements += 1;
-        self.check_values(self.elements, at)?;
+        self.count_value(at)?;
         self.check_count(key, count, at)
+    }
+
+    fn count_value(&mut self, at: Span) -> Result<(), Diagnostic> {
+        self.elements += 1;
+        self.check_values(self.elements, at)
     }
 
     fn check_values(&self, values: usize, at: Span) -> Result<(), Diagnostic> {

@@ -1,10 +1,12 @@
 //! TOML, from the parser's events. Unlike the `toml` crate's tree, this keeps numbers as they were
 //! typed, lets the last of two equal keys count, and can stop at a limit before the end.
 
-use super::{Log, Member, Node, Value};
+use super::tree::FEW_KEYS;
+use super::{Log, Shape, Value};
 use crate::diagnostic::{Diagnostic, Span};
 use smol_str::SmolStr;
 use std::collections::HashMap;
+use std::iter::successors;
 use toml_parser::decoder::ScalarKind;
 use toml_parser::lexer::{Token, TokenKind};
 use toml_parser::parser::{Event, EventKind, ValidateWhitespace, parse_document};
@@ -12,9 +14,9 @@ use toml_parser::{Expected, ParseError, Source};
 
 const ROOT: usize = 0;
 
-pub(super) fn read(text: &str, log: &mut Log) -> Result<Node, Diagnostic> {
+pub(super) fn read(text: &str, log: &mut Log) -> Result<Value, Diagnostic> {
     let source = Source::new(text);
-    let root = Slot::new("".into(), Span::default(), Content::Table { declared: true }, 0);
+    let root = Slot::new(Span::default(), Span::default(), Content::Table { declared: true }, 0);
     let mut reader = Reader { source, log, slots: vec![root], by_key: HashMap::new(), table: ROOT };
     let (mut statement, mut guard) = (Vec::new(), Guard::default());
     for token in source.lex() {
@@ -29,7 +31,7 @@ pub(super) fn read(text: &str, log: &mut Log) -> Result<Node, Diagnostic> {
             statement.clear();
         }
     }
-    Ok(reader.node(ROOT))
+    Ok(reader.value(ROOT))
 }
 
 /// Watches the limits within a statement, since one statement can be the whole file.
@@ -77,22 +79,28 @@ impl<'t> Guard<'t> {
 
 /// A value under construction. Tables stay open to the end, since any header may add to them.
 struct Slot {
-    key: SmolStr,
+    /// In the tree's texts.
+    key: Span,
     key_at: Span,
     content: Content,
-    children: Vec<usize>,
-    depth: usize,
+    /// The children form a chain. The root is nobody's child, so its number ends one.
+    first_child: u32,
+    last_child: u32,
+    next: u32,
+    children: u32,
+    depth: u16,
 }
 
+#[derive(Clone, Copy)]
 enum Content {
     Table { declared: bool },
     Array,
-    Scalar(Node),
+    Scalar(Value),
 }
 
 impl Slot {
-    fn new(key: SmolStr, key_at: Span, content: Content, depth: usize) -> Self {
-        Self { key, key_at, content, children: Vec::new(), depth }
+    fn new(key: Span, key_at: Span, content: Content, depth: u16) -> Self {
+        Self { key, key_at, content, first_child: 0, last_child: 0, next: 0, children: 0, depth }
     }
 }
 
@@ -100,6 +108,7 @@ struct Reader<'a> {
     source: Source<'a>,
     log: &'a mut Log,
     slots: Vec<Slot>,
+    /// The members of each table beyond its first few, which are searched.
     by_key: HashMap<(usize, SmolStr), usize>,
     /// The table of the latest header.
     table: usize,
@@ -149,16 +158,16 @@ impl Reader<'_> {
         Ok((key.into(), span(event.span())))
     }
 
-    fn scalar(&mut self, event: &Event) -> Result<Node, Diagnostic> {
+    fn scalar(&mut self, event: &Event) -> Result<Value, Diagnostic> {
         let (mut text, mut error) = (String::new(), None);
-        let value = self.source.get(event).map_or(Value::Null, |raw| {
+        let (shape, text) = self.source.get(event).map_or((Shape::Null, ""), |raw| {
             match raw.decode_scalar(&mut text, &mut error) {
-                ScalarKind::String => Value::Text(text.into()),
-                _ => Value::Bare(raw.as_str().into()),
+                ScalarKind::String => (Shape::Text, text.as_str()),
+                _ => (Shape::Bare, raw.as_str()),
             }
         });
-        let node = self.log.value(value, span(event.span()));
-        check(error).map(|()| node)
+        let value = self.log.scalar(shape, text, span(event.span()));
+        check(error).map(|()| value)
     }
 
     fn header(&mut self, keys: &mut Vec<Key>, at: Span) -> Result<(), Diagnostic> {
@@ -210,7 +219,7 @@ impl Reader<'_> {
         let last = keys.pop().unwrap_or(("".into(), at));
         for key in keys.drain(..) {
             let existing = self.child(table, &key).and_then(|id| match self.slots[id].content {
-                Content::Array => self.slots[id].children.last().copied(),
+                Content::Array => link(self.slots[id].last_child),
                 _ => Some(id),
             });
             table = match existing
@@ -224,7 +233,14 @@ impl Reader<'_> {
     }
 
     fn child(&self, table: usize, (key, _): &Key) -> Option<usize> {
-        self.by_key.get(&(table, key.clone())).copied()
+        let has_many = self.slots[table].children as usize > FEW_KEYS;
+        let hashed = has_many.then(|| self.by_key.get(&(table, key.clone())).copied()).flatten();
+        let has_key = |&id: &usize| self.log.tree.stored(self.slots[id].key) == key;
+        hashed.or_else(|| self.children(table).take(FEW_KEYS).filter(has_key).last())
+    }
+
+    fn children(&self, parent: usize) -> impl Iterator<Item = usize> {
+        successors(link(self.slots[parent].first_child), |&id| link(self.slots[id].next))
     }
 
     fn add(
@@ -233,35 +249,52 @@ impl Reader<'_> {
         (key, at): Key,
         content: Content,
     ) -> Result<usize, Diagnostic> {
-        let id = self.slots.len();
+        let (id, stored) = (self.slots.len(), self.log.tree.store(&key));
         let owner = &mut self.slots[parent];
-        owner.children.push(id);
-        self.log.element(Some(&*owner.key).filter(|_| parent != ROOT), owner.children.len(), at)?;
-        let slot = Slot::new(key.clone(), at, content, owner.depth + 1);
+        owner.children += 1;
+        let count = owner.children as usize;
+        self.log.count_value(at)?;
+        self.log.check_count(
+            (parent != ROOT).then(|| self.log.tree.stored(owner.key)),
+            count,
+            at,
+        )?;
+        let slot = Slot::new(stored, at, content, owner.depth + 1);
         if !matches!(slot.content, Content::Scalar(_)) {
-            self.log.check_depth(slot.depth, at)?;
+            self.log.check_depth(slot.depth.into(), at)?;
         }
-        if !matches!(owner.content, Content::Array) {
+        if count > FEW_KEYS && !matches!(owner.content, Content::Array) {
             self.by_key.insert((parent, key), id);
+        }
+        // There are fewer slots than bytes in the text.
+        match link(std::mem::replace(&mut owner.last_child, id as u32)) {
+            Some(previous) => self.slots[previous].next = id as u32,
+            None => owner.first_child = id as u32,
         }
         self.slots.push(slot);
         Ok(id)
     }
 
-    fn node(&self, id: usize) -> Node {
-        let slot = &self.slots[id];
-        let children = slot.children.iter().copied();
-        let member = |id: usize| {
-            let Slot { key, key_at, .. } = &self.slots[id];
-            Member::new(key.clone(), *key_at, self.node(id))
-        };
-        let value = match &slot.content {
-            Content::Scalar(node) => return node.clone(),
-            Content::Array => Value::List(children.map(|id| self.node(id)).collect()),
-            Content::Table { .. } => Value::map(children.map(member).collect()),
-        };
-        Node { value, at: slot.key_at }
+    fn value(&mut self, id: usize) -> Value {
+        let Slot { content, key_at: at, first_child, .. } = self.slots[id];
+        if let Content::Scalar(value) = content {
+            return value;
+        }
+        let (open, mut next) = (self.log.tree.open(), first_child);
+        while let Some(child) = link(next) {
+            let (value, slot) = (self.value(child), &self.slots[child]);
+            self.log.tree.member_with_stored(slot.key, slot.key_at, value);
+            next = slot.next;
+        }
+        match content {
+            Content::Array => self.log.tree.close(open, Shape::List, at),
+            _ => self.log.tree.close_map(open, at),
+        }
     }
+}
+
+fn link(id: u32) -> Option<usize> {
+    Some(id as usize).filter(|&id| id != ROOT)
 }
 
 fn span(span: toml_parser::Span) -> Span {

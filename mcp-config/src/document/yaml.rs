@@ -1,21 +1,25 @@
 //! YAML, with aliases and merge keys.
 
-use super::{Log, Member, Node, Value, too_deep};
+use super::tree::Open;
+use super::{Log, Shape, Value, too_deep};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::limits::size;
 use granit_parser::{ErrorKind, Event, Marker, Parser, ScalarStyle, ScanError, StrInput, Tag};
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
-pub(super) fn read(text: &str, log: &mut Log) -> Result<Node, Diagnostic> {
+/// What a value weighs beside its text, so that aliases of empty values count too.
+const VALUE_BYTES: usize = 32;
+
+pub(super) fn read(text: &str, log: &mut Log) -> Result<Value, Diagnostic> {
     let parser = Parser::new_from_str(text);
     let mut reader =
         Reader { parser, log, anchors: HashMap::new(), weight: 0, aliased: 0, deepest: 0 };
-    let mut root = Node::default();
+    let mut root = Value::default();
     while let Some((event, at)) = reader.next()? {
         let node = reader.value(event, at, None, 0)?;
-        if root.is_null() {
+        if root.shape == Shape::Null {
             root = node;
-        } else if !node.is_null() {
+        } else if node.shape != Shape::Null {
             return Err(invalid("the file holds a second document", at)
                 .with_help("remove the `---` above it"));
         }
@@ -35,9 +39,9 @@ struct Reader<'a> {
     deepest: usize,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 struct Anchor {
-    node: Node,
+    value: Value,
     weight: usize,
     height: usize,
 }
@@ -90,16 +94,16 @@ impl<'a> Reader<'a> {
         at: Span,
         key: Option<&str>,
         depth: usize,
-    ) -> Result<Node, Diagnostic> {
+    ) -> Result<Value, Diagnostic> {
         let weight_before = self.weight;
         let deepest_before = std::mem::replace(&mut self.deepest, depth);
-        self.weight += size_of::<Node>();
+        self.weight += VALUE_BYTES;
         let (node, anchor, tag) = match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
                 self.weight += value.len();
                 let is_plain = matches!(style, ScalarStyle::Plain { .. })
                     && tag.as_ref().is_none_or(|tag| tag.suffix() != "str");
-                (self.log.value(scalar(&value, is_plain), at), anchor_id, tag)
+                (self.log.scalar(shape(&value, is_plain), &value, at), anchor_id, tag)
             }
             Event::MappingStart { anchor_id, tag, .. } => {
                 (self.map(at, key, depth)?, anchor_id, tag)
@@ -113,14 +117,14 @@ impl<'a> Reader<'a> {
         check_tag(tag.as_deref(), at)?;
         if anchor != 0 {
             let (weight, height) = (self.weight - weight_before, self.deepest - depth);
-            self.anchors.insert(anchor, Anchor { node: node.clone(), weight, height });
+            self.anchors.insert(anchor, Anchor { value: node, weight, height });
         }
         self.deepest = self.deepest.max(deepest_before);
         Ok(node)
     }
 
-    fn alias(&mut self, id: usize, at: Span, depth: usize) -> Result<Node, Diagnostic> {
-        let anchor = self.anchors.get(&id).cloned();
+    fn alias(&mut self, id: usize, at: Span, depth: usize) -> Result<Value, Diagnostic> {
+        let anchor = self.anchors.get(&id).copied();
         let anchor = anchor.ok_or_else(|| invalid("an alias stands inside its own anchor", at))?;
         self.weight += anchor.weight;
         self.aliased += anchor.weight;
@@ -133,29 +137,28 @@ impl<'a> Reader<'a> {
             .at(at));
         }
         self.deepest = depth + anchor.height;
-        if self.deepest > limits.nesting { Err(too_deep(limits).at(at)) } else { Ok(anchor.node) }
+        if self.deepest > limits.nesting { Err(too_deep(limits).at(at)) } else { Ok(anchor.value) }
     }
 
-    fn open(&mut self, at: Span, depth: usize) -> Result<(), Diagnostic> {
+    fn open(&mut self, at: Span, depth: usize) -> Result<Open, Diagnostic> {
         self.deepest = depth + 1;
-        self.log.check_depth(depth, at)
+        self.log.check_depth(depth, at).map(|()| self.log.tree.open())
     }
 
-    fn list(&mut self, at: Span, key: Option<&str>, depth: usize) -> Result<Node, Diagnostic> {
-        self.open(at, depth)?;
-        let mut items = Vec::new();
+    fn list(&mut self, at: Span, key: Option<&str>, depth: usize) -> Result<Value, Diagnostic> {
+        let open = self.open(at, depth)?;
         while let Some((event, item_at)) = self.element()? {
-            self.log.element(key, items.len() + 1, item_at)?;
-            items.push(self.value(event, item_at, Some(""), depth + 1)?);
+            self.log.element(key, self.log.tree.count(&open) + 1, item_at)?;
+            let item = self.value(event, item_at, Some(""), depth + 1)?;
+            self.log.tree.item(item);
         }
-        Ok(Node { value: Value::List(items.into()), at })
+        Ok(self.log.tree.close(open, Shape::List, at))
     }
 
-    fn map(&mut self, at: Span, key: Option<&str>, depth: usize) -> Result<Node, Diagnostic> {
-        self.open(at, depth)?;
-        let (mut members, mut merged) = (Vec::new(), Vec::new());
+    fn map(&mut self, at: Span, key: Option<&str>, depth: usize) -> Result<Value, Diagnostic> {
+        let (open, mut merged) = (self.open(at, depth)?, Vec::new());
         while let Some((event, name_at)) = self.element()? {
-            self.log.element(key, members.len() + 1, name_at)?;
+            self.log.element(key, self.log.tree.count(&open) + 1, name_at)?;
             let Event::Scalar { value: name, style, .. } = event else {
                 let problem = invalid("a key must be a string", name_at);
                 return Err(
@@ -172,23 +175,15 @@ impl<'a> Reader<'a> {
             }
             let node = self.value(event, value_at, Some(&name), depth + 1)?;
             if name == "<<" && matches!(style, ScalarStyle::Plain { .. }) {
-                merged.extend(node.items().iter().cloned().chain([node.clone()]));
+                merged.push(node);
             } else {
-                members.push(Member::new(name, name_at, node));
+                self.log.tree.member(&name, name_at, node);
             }
         }
-        merge(&mut members, &merged);
-        Ok(Node { value: Value::map(members), at })
-    }
-}
-
-/// Adds the members of `maps` whose keys are new.
-fn merge(members: &mut Vec<Member>, maps: &[Node]) {
-    if !maps.is_empty() {
-        let mut keys: HashSet<_> = members.iter().map(|member| member.key.clone()).collect();
-        members.extend(
-            maps.iter().flat_map(Node::members).filter(|it| keys.insert(it.key.clone())).cloned(),
-        );
+        if !merged.is_empty() {
+            self.log.tree.merge(&open, &merged);
+        }
+        Ok(self.log.tree.close_map(open, at))
     }
 }
 
@@ -196,14 +191,14 @@ fn is_null(plain: &str) -> bool {
     matches!(plain, "" | "~" | "null" | "Null" | "NULL")
 }
 
-fn scalar(text: &str, is_plain: bool) -> Value {
+fn shape(text: &str, is_plain: bool) -> Shape {
     let is_number = || text.ends_with(|c: char| c.is_ascii_digit()) && text.parse::<f64>().is_ok();
     if is_plain && is_null(text) {
-        Value::Null
+        Shape::Null
     } else if is_plain && (matches!(text, "true" | "false") || is_number()) {
-        Value::Bare(text.into())
+        Shape::Bare
     } else {
-        Value::Text(text.into())
+        Shape::Text
     }
 }
 

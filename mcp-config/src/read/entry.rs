@@ -4,21 +4,21 @@ use super::transport::Stated;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::dialect::Quirk;
 use crate::dialect::keys::{self, Role};
-use crate::document::{Member, Node};
+use crate::document::{Member, Node, Shape};
 use crate::entry::Entry;
 use crate::origin::Origin;
 use crate::suggest::nearest;
 use crate::template::{Text, Usage};
 use mcp_interp::{Syntax, Template};
+use smol_str::SmolStr;
 use std::sync::Arc;
 
 /// Reads the entry in `member`, whose key is the server's name. Every fault ends up in the entry.
 pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
     let entry = Entry {
-        id: member.key.clone(),
+        id: SmolStr::new(&member.key),
         at: member.at,
         origin: Arc::clone(origin),
-
         disabled: origin.switches_off(&member.key),
         ..Entry::default()
     };
@@ -32,8 +32,8 @@ pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
             Diagnostic::error("an entry in a list needs an `id` or a `name`").at(member.at),
         );
     }
-    if let Some(node) = reader.map(&member.node, "entry") {
-        reader.fields(&node, "");
+    if let Some(node) = reader.map(member.node, "entry") {
+        reader.fields(node, "");
         reader.settle_transport();
     }
     reader.finish()
@@ -55,23 +55,23 @@ impl Reader<'_> {
     }
 
     /// Reads the members of an entry, or of a map within it whose field starts with `prefix`.
-    pub(super) fn fields(&mut self, map: &Node, prefix: &str) {
+    pub(super) fn fields(&mut self, map: Node, prefix: &str) {
         for member in map.members() {
             self.entry.diagnostics.extend(member.repeat_warning());
             match self.origin.dialect.role(&member.key) {
                 Some(_) if member.node.is_null() => {}
-                Some(role) => self.field(role, member, &format!("{prefix}{}", member.key)),
+                Some(role) => self.field(role, &member, &format!("{prefix}{}", member.key)),
                 None => {
                     let known =
                         self.origin.dialect.keys().filter(|(_, role)| *role != Role::Ignored);
-                    self.entry.diagnostics.extend(unknown_key(member, known.map(|(key, _)| key)));
+                    self.entry.diagnostics.extend(unknown_key(&member, known.map(|(key, _)| key)));
                 }
             }
         }
     }
 
     fn field(&mut self, role: Role, member: &Member, field: &str) {
-        let node = &member.node;
+        let node = member.node;
         match role {
             Role::Name | Role::Ignored => {}
             Role::Type if node.is_map() => self.fields(node, &format!("{field}.")),
@@ -128,22 +128,22 @@ impl Reader<'_> {
     pub(super) fn text_in(
         &mut self,
         style: (Syntax, Usage),
-        node: &Node,
+        node: Node,
         field: &str,
     ) -> Option<Text> {
         Text::parse(node, field, style, self.origin, &mut self.entry.diagnostics)
     }
 
-    pub(super) fn text(&mut self, node: &Node, field: &str) -> Option<Text> {
+    pub(super) fn text(&mut self, node: Node, field: &str) -> Option<Text> {
         self.text_in((self.origin.dialect.0.syntax, Usage::Plain), node, field)
     }
 
-    pub(super) fn unless_empty(&mut self, node: &Node, field: &str) -> Option<Box<Text>> {
+    pub(super) fn unless_empty(&mut self, node: Node, field: &str) -> Option<Box<Text>> {
         if node.is_empty() { None } else { self.text(node, field).map(Box::new) }
     }
 
     /// The value of the variable that `node` names, behind `prefix`.
-    pub(super) fn variable(&mut self, prefix: &str, node: &Node, field: &str) -> Option<Text> {
+    pub(super) fn variable(&mut self, prefix: &str, node: Node, field: &str) -> Option<Text> {
         let name = node.text().unwrap_or_default();
         let template = Template::parse(&format!("{prefix}${{env:{name}}}")).ok();
         let template = template.filter(|it| it.keys().map(|key| key.name()).eq([name]));
@@ -156,7 +156,7 @@ impl Reader<'_> {
         Some(Text::implied(template?, field, node.at))
     }
 
-    pub(super) fn switch(&mut self, node: &Node, field: &str) -> Option<bool> {
+    pub(super) fn switch(&mut self, node: Node, field: &str) -> Option<bool> {
         if node.switch().is_none() {
             self.report(Diagnostic::error("expected true or false").at(node.at).in_field(field));
         }
@@ -164,43 +164,42 @@ impl Reader<'_> {
     }
 
     /// `node` as a map, which it may hold as JSON in a string.
-    pub(super) fn map(&mut self, node: &Node, field: &str) -> Option<Node> {
-        self.collection(node, field, Node::is_map, "a map")
+    pub(super) fn map<'t>(&mut self, node: Node<'t>, field: &str) -> Option<Node<'t>> {
+        self.collection(node, field, Shape::Map, "a map")
     }
 
     /// `node` as a list, which it may hold as JSON in a string.
-    pub(super) fn list(&mut self, node: &Node, field: &str) -> Option<Node> {
-        self.collection(node, field, Node::is_list, "a list")
+    pub(super) fn list<'t>(&mut self, node: Node<'t>, field: &str) -> Option<Node<'t>> {
+        self.collection(node, field, Shape::List, "a list")
     }
 
-    fn collection(
+    fn collection<'t>(
         &mut self,
-        node: &Node,
+        node: Node<'t>,
         field: &str,
-        fits: fn(&Node) -> bool,
+        shape: Shape,
         expected: &str,
-    ) -> Option<Node> {
+    ) -> Option<Node<'t>> {
         let unpacked = node.unpacked(self.origin.limits).and_then(|node| {
-            let help = format!("write {expected}, or a string that holds one as JSON");
-            if fits(&node) || node.is_empty() {
-                Ok(node)
-            } else {
-                Err(node.mismatch(expected).with_help(help))
+            if node.shape() == shape || node.is_empty() {
+                return Ok(node);
             }
+            let help = format!("write {expected}, or a string that holds one as JSON");
+            Err(node.mismatch(expected).with_help(help))
         });
         unpacked.map_err(|problem| self.report(problem.in_field(field))).ok()
     }
 
     /// The strings of a list, each with its field. A lone string counts as a list of one.
-    pub(super) fn strings(&mut self, node: &Node, field: &str) -> Vec<(Node, String)> {
+    pub(super) fn strings<'t>(&mut self, node: Node<'t>, field: &str) -> Vec<(Node<'t>, String)> {
         if node.text().is_some_and(|text| !text.trim_start().starts_with('[')) && !node.is_empty() {
-            return vec![(node.clone(), field.to_owned())];
+            return vec![(node, field.to_owned())];
         }
         let mut strings = Vec::new();
-        for (index, item) in self.list(node, field).unwrap_or_default().items().iter().enumerate() {
+        for (index, item) in self.list(node, field).into_iter().flat_map(Node::items).enumerate() {
             let field = format!("{field}[{index}]");
             match item.text() {
-                Some(_) => strings.push((item.clone(), field)),
+                Some(_) => strings.push((item, field)),
                 None => self.report(item.mismatch("a string").in_field(&field)),
             }
         }
@@ -208,16 +207,16 @@ impl Reader<'_> {
     }
 
     /// The members of a map that have a value, each with its field.
-    pub(super) fn pairs(&mut self, node: &Node, field: &str) -> Vec<(Member, String)> {
+    pub(super) fn pairs<'t>(&mut self, node: Node<'t>, field: &str) -> Vec<(Member<'t>, String)> {
         let mut pairs = Vec::new();
-        for member in self.map(node, field).unwrap_or_default().members() {
+        for member in self.map(node, field).into_iter().flat_map(Node::members) {
             let field = format!("{field}.{}", member.name());
             self.entry.diagnostics.extend(member.repeat_warning().map(|it| it.in_field(&field)));
             if member.node.is_null() {
                 let warning = Diagnostic::warning("it has no value, and is left out").at(member.at);
                 self.report(warning.in_field(&field).with_help("for an empty value, write \"\""));
             } else {
-                pairs.push((member.clone(), field));
+                pairs.push((member, field));
             }
         }
         pairs

@@ -1,9 +1,12 @@
 //! Finds the servers in a document, and the settings that stand beside them.
 
-use super::read_entry;
+use super::Kept;
+use super::entry::read_entry;
 use crate::diagnostic::{ConfigError, Diagnostic};
 use crate::dialect::{self, Dialect, Setting, holds_servers, is_entry};
-use crate::document::{Document, Member, Node, Value, last_of_each_key, too_many_servers};
+use crate::document::{
+    Document, Member, Node, Shape, Tree, keep_last_of_each_key, too_many_servers,
+};
 use crate::filter::Pattern;
 use crate::origin::{Folders, Origin};
 use crate::suggest::nearest;
@@ -25,7 +28,7 @@ pub(crate) struct FileContents {
 }
 
 pub(crate) fn read_file(
-    document: Document,
+    document: &Document,
     dialect: Dialect,
     limits: Limits,
     folders: Folders,
@@ -46,41 +49,47 @@ pub(crate) fn read_file(
 }
 
 /// The entry called `id` as its file has it. Few programs ask, so the file is parsed again for that.
-pub(crate) fn written_in_file<'o>(origin: &'o Origin, id: &str) -> Option<&'o Member> {
+pub(crate) fn written_in_file<'o>(origin: &'o Origin, id: &str) -> Option<&'o Kept> {
     let Origin { source, dialect, limits, folders, written, .. } = origin;
     let read_again = || {
-        let documents = Document::again(source, *limits).into_iter();
-        let entries =
-            documents.flat_map(|it| Reader::read(it, *dialect, *limits, folders.clone()).entries);
-        entries.map(|member| (member.key.clone(), member)).collect()
+        let document = Document::again(source, *limits);
+        let entries = document
+            .iter()
+            .flat_map(|it| Reader::read(it, *dialect, *limits, folders.clone()).entries);
+        entries
+            .filter_map(|it| Some((SmolStr::new(&it.key), Kept::of(&it, *limits).ok()?)))
+            .collect()
     };
     written.get_or_init(read_again).get(id)
 }
 
-struct Reader {
+struct Reader<'t> {
     origin: Origin,
-    entries: Vec<Member>,
+    entries: Vec<Member<'t>>,
     contents: FileContents,
 }
 
-impl Reader {
-    fn read(document: Document, dialect: Dialect, limits: Limits, folders: Folders) -> Self {
-        let origin =
-            Origin { source: document.source, dialect, limits, folders, ..Origin::default() };
+impl<'t> Reader<'t> {
+    fn read(document: &'t Document, dialect: Dialect, limits: Limits, folders: Folders) -> Self {
+        let source = Arc::clone(&document.source);
+        let origin = Origin { source, dialect, limits, folders, ..Origin::default() };
         let mut reader = Self { origin, entries: Vec::new(), contents: FileContents::default() };
-        reader.document(&document.root);
-        Self { entries: last_of_each_key(reader.entries), ..reader }
+        reader.document(document.root());
+        let key = |member: &Member<'t>| member.key.clone();
+        let kept = keep_last_of_each_key(&mut reader.entries, key, |it| it.repeated = true);
+        reader.entries.truncate(kept);
+        reader
     }
 
     fn report(&mut self, problem: Diagnostic) {
         self.contents.diagnostics.push(problem);
     }
 
-    fn document(&mut self, root: &Node) {
-        match root.value {
-            Value::Null => {}
-            Value::List(_) => self.table(root),
-            Value::Map(_) => {
+    fn document(&mut self, root: Node<'t>) {
+        match root.shape() {
+            Shape::Null => {}
+            Shape::List => self.table(root),
+            Shape::Map => {
                 let has_roots = self.roots(root);
                 self.settings(root);
                 if !has_roots && self.entries.is_empty() {
@@ -92,7 +101,7 @@ impl Reader {
     }
 
     /// Reads the dialect's own tables, and other dialects' if they hold servers. Says if it met any.
-    fn roots(&mut self, root: &Node) -> bool {
+    fn roots(&mut self, root: Node<'t>) -> bool {
         let own = self.origin.dialect.0.roots;
         let mut seen = HashSet::new();
         let mut found = false;
@@ -101,10 +110,10 @@ impl Reader {
             let is_own = own.contains(&path);
             let table = match member.node.unpacked(self.origin.limits) {
                 // In a bare map, a server may have the name of a root key.
-                Ok(table) if path != "mcpServers" && is_entry(&table) && !holds_servers(&table) => {
+                Ok(table) if path != "mcpServers" && is_entry(table) && !holds_servers(table) => {
                     continue;
                 }
-                Ok(table) if is_own || holds_servers(&table) => table,
+                Ok(table) if is_own || holds_servers(table) => table,
                 Err(problem) if is_own => {
                     self.report(problem.in_field(path));
                     continue;
@@ -114,12 +123,12 @@ impl Reader {
             found = true;
             self.contents.diagnostics.extend(member.repeat_warning());
             self.inputs(root, path);
-            self.named_table(&table, path);
+            self.named_table(table, path);
         }
         found
     }
 
-    fn named_table(&mut self, table: &Node, path: &str) {
+    fn named_table(&mut self, table: Node<'t>, path: &str) {
         if table.is_empty() || table.is_list() {
             return self.table(table);
         }
@@ -130,36 +139,33 @@ impl Reader {
         }
         // `mcp` holds servers for one host, and wraps them for another.
         let is_wrapped = |it: &Member| {
-            path == "mcp" && matches!(&*it.key, "servers" | "inputs") && !is_entry(&it.node)
+            path == "mcp" && matches!(&*it.key, "servers" | "inputs") && !is_entry(it.node)
         };
         self.entries.reserve(table.members().len());
-        self.entries.extend(
-            table.members().iter().filter(|it| !is_wrapped(it) && !is_comment(it)).cloned(),
-        );
+        self.entries.extend(table.members().filter(|it| !is_wrapped(it) && !is_comment(it)));
     }
 
     /// Reads a list of entries that carry their names.
-    fn table(&mut self, list: &Node) {
-        for (index, item) in list.items().iter().enumerate() {
+    fn table(&mut self, list: Node<'t>) {
+        for (index, item) in list.items().enumerate() {
             let name = ["id", "name", "uses"]
                 .iter()
                 .filter_map(|key| item.get(key))
                 .find(|it| !it.is_empty());
             self.entries.push(match name.and_then(|name| Some((name.text()?, name.at))) {
-                Some((name, at)) => Member::new(name, at, item.clone()),
+                Some((name, at)) => Member::new(name, at, item),
                 None => Member {
                     unnamed: true,
-                    ..Member::new(format!("#{}", index + 1), item.at, item.clone())
+                    ..Member::new(format!("#{}", index + 1), item.at, item)
                 },
             });
         }
     }
 
-    fn bare_map(&mut self, root: &Node) {
-        let mut misspelt =
-            root.members().iter().filter(|it| holds_servers(&it.node) && !is_entry(&it.node));
+    fn bare_map(&mut self, root: Node<'t>) {
+        let mut misspelt = root.members().filter(|it| holds_servers(it.node) && !is_entry(it.node));
         if let Some((member, meant)) =
-            misspelt.find_map(|it| Some((it, nearest(&it.key, dialect::roots())?)))
+            misspelt.find_map(|it| nearest(&it.key, dialect::roots()).map(|meant| (it, meant)))
         {
             let problem = Diagnostic::error(format!(
                 "the key `{}` is unknown; did you mean `{meant}`?",
@@ -168,9 +174,9 @@ impl Reader {
             return self.report(problem.at(member.at).with_help(format!("rename it to `{meant}`")));
         }
         if holds_servers(root) && !self.holds_other_settings() {
-            for member in root.members().iter().filter(|member| !is_comment(member)) {
+            for member in root.members().filter(|member| !is_comment(member)) {
                 if member.node.is_map() {
-                    self.entries.push(member.clone());
+                    self.entries.push(member);
                 } else {
                     let warning =
                         format!("`{}` is ignored, since it is not a server's entry", member.name());
@@ -195,7 +201,7 @@ impl Reader {
     }
 
     /// Reads the inputs that are declared beside the servers at `path`.
-    fn inputs(&mut self, root: &Node, path: &str) {
+    fn inputs(&mut self, root: Node<'t>, path: &str) {
         let beside = path
             .rsplit_once('.')
             .map_or("inputs".to_owned(), |(parent, _)| format!("{parent}.inputs"));
@@ -207,24 +213,25 @@ impl Reader {
         self.origin.inputs.extend(declared.map(|input| (input.id().to_owned(), input)));
     }
 
-    fn settings(&mut self, parent: &Node) {
+    fn settings(&mut self, parent: Node<'t>) {
         for &(path, setting) in self.origin.dialect.0.settings {
             let Some(Member { node, at, .. }) = parent.find(path).filter(|it| !it.node.is_null())
             else {
                 continue;
             };
-            let names =
-                || node.items().iter().chain([node]).filter_map(Node::text).map(str::to_owned);
+            let names = || node.items().chain([node]).filter_map(Node::text).map(str::to_owned);
             match setting {
                 Setting::Allowed if node.is_empty() => {}
                 Setting::Allowed => self.origin.allowed = Some(names().collect()),
                 Setting::Excluded => self.origin.excluded.extend(names()),
                 Setting::ExcludedInProject => self.contents.project_excluded.extend(names()),
-                Setting::Timeout => self.origin.timeout = Some(node.clone()),
+                Setting::Timeout => {
+                    self.origin.timeout = Tree::build(|tree| Ok(tree.copy(node))).ok()
+                }
                 Setting::ToolSwitches => {
                     let switch =
-                        |it: &Member| Some((Pattern::Glob((*it.key).into()), it.node.switch()?));
-                    self.origin.tool_switches = node.members().iter().filter_map(switch).collect();
+                        |it: Member| Some((Pattern::Glob((*it.key).into()), it.node.switch()?));
+                    self.origin.tool_switches = node.members().filter_map(switch).collect();
                 }
                 Setting::Projects => self.project(node),
                 Setting::Imports if node.is_empty() => {}
@@ -233,7 +240,7 @@ impl Reader {
                         .with_help(
                             "name each file, or name none so that every host's files are found",
                         )
-                        .at(*at)
+                        .at(at)
                         .in_field(path),
                 ),
             }
@@ -241,21 +248,20 @@ impl Reader {
     }
 
     /// Reads the block of the innermost project that holds the current directory.
-    fn project(&mut self, projects: &Node) {
+    fn project(&mut self, projects: Node<'t>) {
         let current = &self.origin.folders.current;
         let holding = projects
             .members()
-            .iter()
             .filter(|it| Path::new(&*it.key).is_absolute() && current.starts_with(&*it.key));
         let Some(project) = holding.max_by_key(|it| it.key.len()) else { return };
         let earlier = std::mem::take(&mut self.entries);
-        self.roots(&project.node);
-        self.settings(&project.node);
+        self.roots(project.node);
+        self.settings(project.node);
         let own = std::mem::take(&mut self.entries);
         let names = &mut self.contents.project_overrides;
-        names.extend(own.iter().map(|member| member.key.clone()));
+        names.extend(own.iter().map(|member| SmolStr::new(&member.key)));
         self.entries =
-            earlier.into_iter().filter(|member| !names.contains(&member.key)).chain(own).collect();
+            earlier.into_iter().filter(|member| !names.contains(&*member.key)).chain(own).collect();
     }
 }
 

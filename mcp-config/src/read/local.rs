@@ -4,39 +4,39 @@ use super::entry::Reader;
 use super::words;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Quirk;
-use crate::document::{Node, Value};
+use crate::document::{Node, Shape};
 use crate::entry::Inherit;
 use crate::template::{Text, Usage};
 use mcp_interp::{Syntax, Template};
 use std::collections::HashSet;
 
 impl Reader<'_> {
-    fn shell_text(&mut self, special: Option<Syntax>, node: &Node, field: &str) -> Option<Text> {
+    fn shell_text(&mut self, special: Option<Syntax>, node: Node, field: &str) -> Option<Text> {
         self.text_in((special.unwrap_or(self.origin.dialect.0.syntax), Usage::Shell), node, field)
     }
 
-    pub(super) fn command(&mut self, node: &Node, field: &str) {
+    pub(super) fn command(&mut self, node: Node, field: &str) {
         if node.is_empty() {
             return;
         }
         self.stated.command = true;
-        match &node.value {
-            Value::List(words) => {
-                self.program(&words[0], &format!("{field}[0]"));
+        match node.items().next() {
+            Some(program) => {
+                self.program(program, &format!("{field}[0]"));
                 self.entry.local.words.clear();
-                let args: Vec<_> = self.arguments(words, field, 1);
+                let args: Vec<_> = self.arguments(node, field, 1);
                 self.entry.local.args.splice(..0, args);
             }
-            Value::Map(_) => {
+            None if node.is_map() => {
                 self.program(node.get("path").unwrap_or(node), &format!("{field}.path"));
                 self.fields(node, &format!("{field}."));
             }
-            _ => self.program(node, field),
+            None => self.program(node, field),
         }
     }
 
-    fn program(&mut self, node: &Node, field: &str) {
-        let Value::Text(line) = &node.value else {
+    fn program(&mut self, node: Node, field: &str) {
+        let (Shape::Text, Some(line)) = (node.shape(), node.text()) else {
             return self.report(node.mismatch("a program's name or path").in_field(field));
         };
         let rules = self.origin.dialect.0;
@@ -53,20 +53,20 @@ impl Reader<'_> {
         self.entry.local.command = command;
     }
 
-    pub(super) fn args(&mut self, node: &Node, field: &str) {
-        let list = self.list(node, field).unwrap_or_default();
-        let args = self.arguments(list.items(), field, 0);
+    pub(super) fn args(&mut self, node: Node, field: &str) {
+        let Some(list) = self.list(node, field) else { return };
+        let args = self.arguments(list, field, 0);
         self.entry.local.args.extend(args);
     }
 
-    fn arguments(&mut self, items: &[Node], field: &str, first: usize) -> Vec<Text> {
-        let items = items.iter().enumerate().skip(first);
+    fn arguments(&mut self, list: Node, field: &str, first: usize) -> Vec<Text> {
+        let items = list.items().enumerate().skip(first);
         items
             .filter_map(|(index, item)| self.argument(item, &format!("{field}[{index}]")))
             .collect()
     }
 
-    fn argument(&mut self, node: &Node, field: &str) -> Option<Text> {
+    fn argument(&mut self, node: Node, field: &str) -> Option<Text> {
         let Some(written) = node.text().filter(|_| self.has(Quirk::LiteralArgs)) else {
             return self.shell_text(None, node, field);
         };
@@ -85,23 +85,23 @@ impl Reader<'_> {
         Some(text)
     }
 
-    pub(super) fn env(&mut self, node: &Node, field: &str) {
+    pub(super) fn env(&mut self, node: Node, field: &str) {
         for (member, field) in self.pairs(node, field) {
             if member.key.is_empty() || member.key.contains(['=', '\0']) {
                 let problem = Diagnostic::error("a variable's name can't be empty, or hold `=`");
                 self.report(problem.at(member.at).in_field(&field));
             } else if let Some(value) =
-                self.shell_text(self.origin.dialect.0.env_syntax, &member.node, &field)
+                self.shell_text(self.origin.dialect.0.env_syntax, member.node, &field)
             {
-                self.entry.local.env.push((member.key, value));
+                self.entry.local.env.push((member.key.into(), value));
             }
         }
     }
 
-    pub(super) fn env_names(&mut self, node: &Node, field: &str) {
+    pub(super) fn env_names(&mut self, node: Node, field: &str) {
         let items = self.strings(node, field);
         let forwarded = items.iter().filter_map(|(item, field)| {
-            Some((item.text()?.into(), self.variable("", item, field)?))
+            Some((item.text()?.into(), self.variable("", *item, field)?))
         });
         let forwarded: Vec<_> = forwarded.collect();
         // They go first, so that a value that is written out wins.
@@ -116,14 +116,14 @@ impl Reader<'_> {
         env.reverse();
     }
 
-    pub(super) fn env_files(&mut self, node: &Node, field: &str) {
+    pub(super) fn env_files(&mut self, node: Node, field: &str) {
         for (item, field) in self.strings(node, field) {
-            let path = self.text(&item, &field);
+            let path = self.text(item, &field);
             self.entry.local.env_files.extend(path);
         }
     }
 
-    pub(super) fn inherit_env(&mut self, node: &Node, field: &str) {
+    pub(super) fn inherit_env(&mut self, node: Node, field: &str) {
         self.entry.local.inherit = match node.switch() {
             Some(true) => Inherit::Everything,
             Some(false) => Inherit::Nothing,

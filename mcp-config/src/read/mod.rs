@@ -2,6 +2,7 @@
 
 mod entry;
 mod file;
+mod kept;
 mod local;
 mod oauth;
 mod remote;
@@ -9,5 +10,6 @@ mod settings;
 mod transport;
 mod words;
 
-pub(crate) use entry::{read_entry, unknown_key};
+pub(crate) use entry::unknown_key;
 pub(crate) use file::{FileContents, read_file, written_in_file};
+pub(crate) use kept::Kept;

@@ -3,7 +3,7 @@
 use super::entry::Reader;
 use crate::Passthrough;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::document::{Node, Value};
+use crate::document::{Node, Shape, Tree};
 use crate::entry::Header;
 use crate::template::{Text, Usage};
 use http::HeaderName;
@@ -11,7 +11,7 @@ use mcp_host_core::headers;
 use std::collections::HashSet;
 
 impl Reader<'_> {
-    pub(super) fn url(&mut self, node: &Node, field: &str, is_http_url: bool) {
+    pub(super) fn url(&mut self, node: Node, field: &str, is_http_url: bool) {
         if node.is_empty() || self.stated.http_url {
             return;
         }
@@ -25,19 +25,19 @@ impl Reader<'_> {
 
     pub(super) fn headers(
         &mut self,
-        node: &Node,
+        node: Node,
         field: &str,
-        value: fn(&mut Self, &Node, &str) -> Option<Text>,
+        value: fn(&mut Self, Node, &str) -> Option<Text>,
     ) {
         for (member, field) in self.pairs(node, field) {
             let name = self.header_name(&member.key, member.at, &field);
-            if let (Some(name), Some(value)) = (name, value(self, &member.node, &field)) {
-                self.entry.remote.headers.push(Header { name, written: member.key, value });
+            if let (Some(name), Some(value)) = (name, value(self, member.node, &field)) {
+                self.entry.remote.headers.push(Header { name, written: member.key.into(), value });
             }
         }
     }
 
-    pub(super) fn header_value(&mut self, node: &Node, field: &str) -> Option<Text> {
+    pub(super) fn header_value(&mut self, node: Node, field: &str) -> Option<Text> {
         let rules = self.origin.dialect.0;
         self.text_in((rules.header_syntax.unwrap_or(rules.syntax), Usage::Header), node, field)
     }
@@ -60,17 +60,23 @@ impl Reader<'_> {
         None
     }
 
-    pub(super) fn bearer(&mut self, node: &Node, field: &str) {
+    pub(super) fn bearer(&mut self, node: Node, field: &str) {
         let Some(token) = node.text() else {
             return self.report(node.mismatch("a token").in_field(field));
         };
-        let prefixed = Node { value: Value::Text(format!("Bearer {token}").into()), at: node.at };
+
         let has_scheme = token.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("bearer "));
-        let value = self.header_value(if has_scheme { node } else { &prefixed }, field);
-        self.authorization(value);
+        let value = if has_scheme { token.to_owned() } else { format!("Bearer {token}") };
+        match Tree::build(|tree| Ok(tree.scalar(Shape::Text, &value, node.at))) {
+            Ok(tree) => {
+                let value = self.header_value(tree.root(), field);
+                self.authorization(value);
+            }
+            Err(problem) => self.report(problem.at(node.at).in_field(field)),
+        }
     }
 
-    pub(super) fn bearer_variable(&mut self, node: &Node, field: &str) {
+    pub(super) fn bearer_variable(&mut self, node: Node, field: &str) {
         let value = self.variable("Bearer ", node, field);
         self.authorization(value);
     }
@@ -84,8 +90,8 @@ impl Reader<'_> {
         self.entry.remote.headers.extend(value.map(header));
     }
 
-    pub(super) fn request_options(&mut self, node: &Node, field: &str) {
-        let options = self.map(node, field).unwrap_or_default();
+    pub(super) fn request_options(&mut self, node: Node, field: &str) {
+        let Some(options) = self.map(node, field) else { return };
         if let Some(headers) = options.get("headers") {
             self.headers(headers, &format!("{field}.headers"), Self::header_value);
         }
@@ -94,7 +100,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn passthrough(&mut self, node: &Node, field: &str) {
+    pub(super) fn passthrough(&mut self, node: Node, field: &str) {
         self.entry.remote.passthrough = match node.switch() {
             Some(true) => Passthrough::Standard,
             Some(false) => Passthrough::Off,

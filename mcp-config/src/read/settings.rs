@@ -12,7 +12,7 @@ use std::time::Duration;
 const LONGEST: f64 = 365.0 * 24.0 * 3600.0;
 
 impl Reader<'_> {
-    pub(super) fn time(&mut self, clock: Clock, unit: Unit, node: &Node, field: &str) {
+    pub(super) fn time(&mut self, clock: Clock, unit: Unit, node: Node, field: &str) {
         if clock == Clock::Idle && (node.switch() == Some(false) || node.text() == Some("never")) {
             self.entry.times.edit().idle = Some(None);
             return;
@@ -31,7 +31,7 @@ impl Reader<'_> {
         }
     }
 
-    fn duration(&mut self, unit: Unit, node: &Node, field: &str) -> Option<Duration> {
+    fn duration(&mut self, unit: Unit, node: Node, field: &str) -> Option<Duration> {
         let text = node.text()?.trim().to_ascii_lowercase().replace('_', "");
         let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
         let number = digits.trim_end().parse::<f64>().ok().filter(|number| *number > 0.0)?;
@@ -46,7 +46,7 @@ impl Reader<'_> {
         Duration::try_from_secs_f64(seconds.min(LONGEST)).ok().filter(|time| !time.is_zero())
     }
 
-    fn unit_of(&mut self, number: f64, unit: Unit, node: &Node, field: &str) -> Unit {
+    fn unit_of(&mut self, number: f64, unit: Unit, node: Node, field: &str) -> Unit {
         let (unit, guess) = match (unit, self.origin.dialect.0.timeout_unit) {
             (Unit::Seconds | Unit::Millis, _) => return unit,
             (_, None) if number > 3600.0 => {
@@ -65,7 +65,7 @@ impl Reader<'_> {
         unit
     }
 
-    pub(super) fn protocol(&mut self, node: &Node, field: &str) {
+    pub(super) fn protocol(&mut self, node: Node, field: &str) {
         match node.text().unwrap_or_default().trim().parse() {
             Ok(version) => self.entry.protocol = Some(version),
             Err(unknown) => {
@@ -74,7 +74,7 @@ impl Reader<'_> {
         }
     }
 
-    pub(super) fn tools(&mut self, selection: Selection, node: &Node, field: &str) {
+    pub(super) fn tools(&mut self, selection: Selection, node: Node, field: &str) {
         if selection == Selection::IncludeIfList && node.is_map() {
             return;
         }
@@ -113,7 +113,7 @@ impl Reader<'_> {
             filter.switches = Arc::clone(&self.origin.tool_switches);
         }
         if let (None, Some(timeout)) = (self.entry.times.get().request, &self.origin.timeout) {
-            self.time(Clock::Request, Unit::OfDialect, timeout, "timeout");
+            self.time(Clock::Request, Unit::OfDialect, timeout.root(), "timeout");
         }
     }
 }

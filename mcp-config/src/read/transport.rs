@@ -19,7 +19,7 @@ pub(super) struct Stated {
 }
 
 impl Reader<'_> {
-    pub(super) fn type_name(&mut self, node: &Node, field: &str) {
+    pub(super) fn type_name(&mut self, node: Node, field: &str) {
         let Some(name) = node.text().map(str::trim) else {
             return self.report(node.mismatch("the name of a transport").in_field(field));
         };

@@ -93,6 +93,23 @@ fn the_last_of_two_equal_keys_counts_with_a_warning() {
 }
 
 #[test]
+fn a_toml_table_of_any_size_is_found_again() {
+    let each = |line: fn(usize) -> String| (0..20).map(line).collect::<String>();
+    let text = each(|n| format!("[s{n}]\ncommand = 'x'\n"))
+        + "[s2]\ncommand = 'again'\n[s12]\ncommand = 'again'\n"
+        + &each(|n| format!("[s{n}.env]\nN = {n}\n"));
+    let config = Config::parse(&text).unwrap();
+    assert_eq!(config.servers().len(), 20);
+    for (n, spec) in config.servers().iter().enumerate() {
+        let server = ready(spec.resolve(&scope(&[])));
+        let command = server.endpoint().command().unwrap();
+        assert_eq!(spec.id(), format!("s{n}"));
+        assert_eq!(command.variable("N").unwrap().expose(), n.to_string());
+        assert_eq!(command.program_name(), if n % 10 == 2 { "again" } else { "x" });
+    }
+}
+
+#[test]
 fn yaml_aliases_merges_and_toml_arrays_of_tables_are_read() {
     let yaml = "base: &base {command: a, args: [!!str 1]}\nmcpServers:\n  s: {command: b, <<: *base}\n---\n";
     let toml = "[[servers]]\nid = 't'\ncommand = 'x'\n[[servers]]\nid = 's'\ncommand = 'b'\nargs = [1]\n[servers.env]\n";

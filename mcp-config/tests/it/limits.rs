@@ -116,6 +116,23 @@ fn values_are_counted_in_every_syntax() {
 }
 
 #[test]
+fn values_that_stand_as_json_in_a_string_count_at_each_use() {
+    let states = |text: &str, loader: Loader| {
+        let report = loader.parse(text).unwrap().check(&scope(&[]));
+        report.servers().iter().map(|it| it.reason().map(str::to_owned)).collect::<Vec<_>>()
+    };
+    let refused = Some("args: there are more values than the limit of 11".to_owned());
+    for second in ["'[4, 5, 6]'", "*list"] {
+        let text = format!(
+            "a: {{command: x, args: &list '[1, 2, 3]'}}\nb: {{command: x, args: {second}}}"
+        );
+        assert_eq!(states(&text, Loader::new().limits(limits(|it| it.values = 12))), [None, None]);
+        let tight = Loader::new().limits(limits(|it| it.values = 11));
+        assert_eq!(states(&text, tight), [None, refused.clone()]);
+    }
+}
+
+#[test]
 fn an_entry_cannot_multiply_a_value_past_the_size_of_a_config() {
     let loader = Loader::new().limits(limits(|it| it.config_bytes = 100));
     let reason = |uses| {
