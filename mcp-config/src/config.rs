@@ -1,6 +1,6 @@
+use crate::positions::Positions;
 use crate::{ConfigError, Diagnostic, Input, Loader, ServerSpec};
-use smol_str::SmolStr;
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::path::Path;
 use std::str::FromStr;
@@ -13,9 +13,19 @@ pub struct Config(Arc<Contents>);
 #[derive(Clone, Default)]
 struct Contents {
     servers: Vec<ServerSpec>,
-    positions: HashMap<SmolStr, usize>,
+    positions: Positions,
     /// Those that belong to a file, and to none of its entries.
     diagnostics: Vec<Diagnostic>,
+}
+
+impl Contents {
+    fn put(&mut self, server: ServerSpec) {
+        let position = self.positions.place(server.id(), |at| self.servers[at].id());
+        match self.servers.get_mut(position) {
+            Some(earlier) => *earlier = server,
+            None => self.servers.push(server),
+        }
+    }
 }
 
 impl Config {
@@ -44,7 +54,8 @@ impl Config {
 
     /// The entry called `name`.
     pub fn server(&self, name: &str) -> Option<&ServerSpec> {
-        self.0.servers.get(*self.0.positions.get(name)?)
+        let Contents { servers, positions, .. } = &*self.0;
+        positions.get(name, |at| servers[at].id()).map(|at| &servers[at])
     }
 
     /// Lays `over` on top. Each of its entries replaces the whole entry of the same name, takes its
@@ -67,12 +78,7 @@ impl Config {
     /// Adds `server`, in place of any of the same name.
     #[must_use]
     pub fn with_server(mut self, server: ServerSpec) -> Self {
-        let Contents { servers, positions, .. } = Arc::make_mut(&mut self.0);
-        let position = *positions.entry(server.entry.id.clone()).or_insert(servers.len());
-        match servers.get_mut(position) {
-            Some(earlier) => *earlier = server,
-            None => servers.push(server),
-        }
+        Arc::make_mut(&mut self.0).put(server);
         self
     }
 
@@ -120,12 +126,13 @@ impl FromIterator<ServerSpec> for Config {
     fn from_iter<I: IntoIterator<Item = ServerSpec>>(servers: I) -> Self {
         let servers = servers.into_iter();
         let (count, _) = servers.size_hint();
-        let empty = Contents {
+        let mut contents = Contents {
             servers: Vec::with_capacity(count),
-            positions: HashMap::with_capacity(count),
+            positions: Positions::with_capacity(count),
             diagnostics: Vec::new(),
         };
-        servers.fold(Self(Arc::new(empty)), Self::with_server)
+        servers.for_each(|server| contents.put(server));
+        Self(Arc::new(contents))
     }
 }
 

@@ -34,20 +34,22 @@ impl Loader {
         let (mut config, mut overrides, mut excluded) =
             (Config::default(), Config::default(), HashSet::new());
         for path in self.user_files() {
-            let FileContents { servers, diagnostics, project_overrides, project_excluded } =
+            let FileContents { layer, diagnostics, project_overrides, project_excluded } =
                 self.found(&path);
             let (special, general): (Vec<_>, _) =
-                servers.into_iter().partition(|it| project_overrides.contains(it.id()));
+                layer.servers().iter().cloned().partition(|it| project_overrides.contains(it.id()));
             overrides = overrides.layer(Config::from_iter(special));
             config = config.layer(Config::from_iter(general).with_diagnostics(diagnostics));
             excluded.extend(project_excluded);
         }
         for path in project_files {
-            let FileContents { servers, diagnostics, .. } = self.found(&path);
+            let FileContents { layer, diagnostics, .. } = self.found(&path);
             let is_excluded =
                 |spec: &ServerSpec| path.ends_with(".mcp.json") && excluded.contains(spec.id());
-            let servers = servers
-                .into_iter()
+            let servers = layer
+                .servers()
+                .iter()
+                .cloned()
                 .map(|spec| if is_excluded(&spec) { spec.switched_off() } else { spec });
             config = config.layer(Config::from_iter(servers).with_diagnostics(diagnostics));
         }
@@ -75,7 +77,8 @@ impl Loader {
     /// or report errors in, in rising order of precedence. The paths are relative.
     pub fn project_files(&self) -> Vec<PathBuf> {
         let matters = |contents: FileContents| {
-            !contents.servers.is_empty() || contents.diagnostics.iter().any(Diagnostic::is_error)
+            !contents.layer.servers().is_empty()
+                || contents.diagnostics.iter().any(Diagnostic::is_error)
         };
         self.project_candidates().into_iter().filter(|path| matters(self.found(path))).collect()
     }

@@ -10,8 +10,9 @@ use crate::template::Text;
 use http::HeaderName;
 use mcp_host_core::{ProtocolVersion, headers};
 use mcp_interp::{Key, Source};
+use smallvec::SmallVec;
 use smol_str::SmolStr;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -25,8 +26,7 @@ pub(crate) struct Entry {
     pub(crate) written: Option<Box<Kept>>,
     pub(crate) disabled: bool,
     pub(crate) kind: Kind,
-    pub(crate) local: Local,
-    pub(crate) remote: Remote,
+    pub(crate) fields: Fields,
     pub(crate) times: SharedTimes,
     pub(crate) protocol: Option<ProtocolVersion>,
     /// `None` lets every tool through.
@@ -50,6 +50,19 @@ pub(crate) enum Kind {
         name: SmolStr,
         otherwise: Diagnostic,
     },
+}
+
+/// Most entries are of one sort, and take no room for the other's fields.
+pub(crate) enum Fields {
+    Local(Local),
+    Remote(Remote),
+    Both(Box<(Local, Remote)>),
+}
+
+impl Default for Fields {
+    fn default() -> Self {
+        Self::Local(Local::default())
+    }
 }
 
 /// The fields of a child process.
@@ -77,7 +90,7 @@ pub(crate) enum Inherit {
 #[derive(Default)]
 pub(crate) struct Remote {
     pub(crate) url: Option<Text>,
-    pub(crate) headers: Vec<Header>,
+    pub(crate) headers: SmallVec<[Header; 1]>,
     pub(crate) passthrough: Passthrough,
     /// Every header of a caller that the entry names.
     pub(crate) caller_names: Vec<HeaderName>,
@@ -127,9 +140,27 @@ impl SharedTimes {
 }
 
 impl Entry {
+    pub(crate) fn local(&self) -> &Local {
+        static NONE: LazyLock<Local> = LazyLock::new(Local::default);
+        match &self.fields {
+            Fields::Local(local) => local,
+            Fields::Both(both) => &both.0,
+            Fields::Remote(_) => &NONE,
+        }
+    }
+
+    pub(crate) fn remote(&self) -> &Remote {
+        static NONE: LazyLock<Remote> = LazyLock::new(Remote::default);
+        match &self.fields {
+            Fields::Remote(remote) => remote,
+            Fields::Both(both) => &both.1,
+            Fields::Local(_) => &NONE,
+        }
+    }
+
     /// Every templated value, each with whether it is a header's.
     pub(crate) fn texts(&self) -> impl Iterator<Item = (&Text, bool)> {
-        let Self { local, remote, .. } = self;
+        let (local, remote) = (self.local(), self.remote());
         let others = (local.command.iter().chain(&local.args))
             .chain(local.env.iter().map(|(_, value)| value))
             .chain(local.env_files.iter().chain(local.cwd.as_deref()))
@@ -143,9 +174,7 @@ impl Entry {
     /// Every key that is bound when the entry is resolved.
     pub(crate) fn keys(&self) -> impl Iterator<Item = Key<'_>> {
         self.texts().flat_map(move |(text, in_header)| {
-            text.template
-                .keys()
-                .filter(move |&key| !in_header || self.remote.caller_header(key).is_none())
+            text.keys().filter(move |&key| !in_header || self.remote().caller_header(key).is_none())
         })
     }
 

@@ -19,6 +19,7 @@ mod loader;
 mod origin;
 mod paths;
 mod policy;
+mod positions;
 mod read;
 mod resolution;
 mod resolve;

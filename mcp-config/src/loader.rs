@@ -111,12 +111,12 @@ impl Loader {
 
     fn config(&self, document: Document) -> Result<Config, ConfigError> {
         let source = Arc::clone(&document.source);
-        let FileContents { servers, diagnostics, .. } = self.contents(document)?;
-        let empty = servers.is_empty().then(|| {
+        let FileContents { layer, diagnostics, .. } = self.contents(document)?;
+        let empty = layer.servers().is_empty().then(|| {
             let warning = Diagnostic::warning("no servers were found in this config");
             warning.with_help("servers stand under a key such as `mcpServers`").in_source(&source)
         });
-        Ok(Config::from_iter(servers).with_diagnostics(diagnostics.into_iter().chain(empty)))
+        Ok(layer.with_diagnostics(diagnostics.into_iter().chain(empty)))
     }
 
     pub(crate) fn within_limit(&self, config: Config) -> Result<Config, ConfigError> {

@@ -132,7 +132,8 @@ impl ServerSpec {
 
     /// Whether the server is reached by URL, and so takes headers.
     pub fn has_url(&self) -> bool {
-        matches!(self.entry.kind, Kind::Http { .. } | Kind::Sse) || self.entry.remote.url.is_some()
+        matches!(self.entry.kind, Kind::Http { .. } | Kind::Sse)
+            || self.entry.remote().url.is_some()
     }
 
     /// How long a request may go without progress.
@@ -142,7 +143,7 @@ impl ServerSpec {
 
     /// The caller's headers that the entry lists in `passthrough`, or reads with a placeholder.
     pub fn caller_header_names(&self) -> impl Iterator<Item = &HeaderName> {
-        self.entry.remote.caller_names.iter()
+        self.entry.remote().caller_names.iter()
     }
 
     fn needs(&self) -> impl Iterator<Item = Need<'_>> {

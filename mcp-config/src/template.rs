@@ -3,20 +3,38 @@
 use crate::diagnostic::{Diagnostic, Span};
 use crate::document::Node;
 use crate::origin::Origin;
-use mcp_interp::{ErrorKind, Key, Source, Syntax, Template};
+use mcp_host_core::Secret;
+use mcp_interp::{Error, ErrorKind, Key, Source, Syntax, Template};
 use smol_str::SmolStr;
+use std::borrow::Cow;
 use std::ops::Range;
 
 const ESCAPE_HELP: &str = "write a placeholder as `${NAME}`, or `$${` for the text `${`";
 
 #[derive(Clone)]
 pub(crate) struct Text {
-    pub(crate) template: Template,
+    content: Content,
     /// As the file spells it: `args[2]`.
     pub(crate) field: SmolStr,
     at: Span,
     /// Where the template's own offsets start in the file, unless escapes have shifted them.
     start: Option<u32>,
+}
+
+/// Most values have no placeholder, and a template takes ten times the room of a string.
+#[derive(Clone)]
+enum Content {
+    Literal(Secret),
+    Template(Box<Template>),
+}
+
+impl From<Template> for Content {
+    fn from(template: Template) -> Self {
+        match template.as_literal() {
+            Some(text) => Self::Literal(text.into()),
+            None => Self::Template(Box::new(template)),
+        }
+    }
 }
 
 /// The kind of field that a value stands in.
@@ -32,7 +50,49 @@ pub(crate) enum Usage {
 impl Text {
     /// A value that was not written as a template.
     pub(crate) fn implied(template: Template, field: &str, at: Span) -> Self {
-        Self { template, field: field.into(), at, start: None }
+        Self { content: template.into(), field: field.into(), at, start: None }
+    }
+
+    /// The value, if it has no placeholder.
+    pub(crate) fn as_literal(&self) -> Option<&str> {
+        match &self.content {
+            Content::Literal(text) => Some(text.expose()),
+            Content::Template(_) => None,
+        }
+    }
+
+    pub(crate) fn template(&self) -> Cow<'_, Template> {
+        match &self.content {
+            Content::Literal(text) => Cow::Owned(Template::literal(text.expose())),
+            Content::Template(template) => Cow::Borrowed(template),
+        }
+    }
+
+    /// The value, with what `lookup` gives for each key.
+    pub(crate) fn render<V: AsRef<str>>(
+        &self,
+        lookup: impl FnMut(Key<'_>) -> Option<V>,
+    ) -> Result<String, Error> {
+        match &self.content {
+            Content::Literal(text) => Ok(text.expose().to_owned()),
+            Content::Template(template) => template.render(lookup),
+        }
+    }
+
+    /// `value` as a secret. If it is this very text, the two share their bytes.
+    pub(crate) fn secret(&self, value: &str) -> Secret {
+        match &self.content {
+            Content::Literal(text) if text.expose() == value => text.clone(),
+            _ => value.into(),
+        }
+    }
+
+    pub(crate) fn keys(&self) -> impl Iterator<Item = Key<'_>> {
+        let template = match &self.content {
+            Content::Literal(_) => None,
+            Content::Template(template) => Some(template),
+        };
+        template.into_iter().flat_map(|template| template.keys())
     }
 
     /// Parses `node`, and adds what is wrong with it to `problems`.
@@ -68,7 +128,7 @@ impl Text {
                 let problem = Diagnostic::error("`${header:…}` works only in a header's value");
                 problems.extend([text.about(problem.with_help("move it to `headers`"))]);
             }
-            Ok(template) => return Some(Self { template, ..text }),
+            Ok(template) => return Some(Self { content: template.into(), ..text }),
             Err(error) if error.kind() == ErrorKind::Malformed => {
                 let problem = Diagnostic::error(error.to_string()).with_help(ESCAPE_HELP);
                 problems.extend([text.about_part(problem, error.span(), "${".to_owned())]);

@@ -18,10 +18,10 @@ const SHORTEST_TOKEN: usize = 12;
 pub(super) fn of(entry: &Entry, known_variables: &[String]) -> Vec<Diagnostic> {
     // What follows `-c` is for a shell, which has variables of its own.
     let script = entry
-        .local
+        .local()
         .args
         .iter()
-        .skip_while(|arg| !matches!(arg.template.as_literal(), Some("-c" | "-lc" | "/c")));
+        .skip_while(|arg| !matches!(arg.as_literal(), Some("-c" | "-lc" | "/c")));
     let script: Vec<_> = script.skip(1).take(1).collect();
     let texts = entry
         .texts()
@@ -41,7 +41,7 @@ pub(super) fn of(entry: &Entry, known_variables: &[String]) -> Vec<Diagnostic> {
 
 /// A hint for another program's way of writing a variable.
 fn unexpanded(text: &Text, known_variables: &[String]) -> Option<Diagnostic> {
-    let written = text.template.render(|_| Some(" ")).ok()?;
+    let written = text.render(|_| Some(" ")).ok()?;
     let foreign = Template::parse_with(&written, FOREIGN).ok()?;
     let name = foreign.spans().find_map(|span| {
         // Inside a word it is a password or an encoded URL. With `${` it was escaped on purpose.
@@ -62,23 +62,20 @@ fn unexpanded(text: &Text, known_variables: &[String]) -> Option<Diagnostic> {
 }
 
 fn plain_tokens(entry: &Entry) -> impl Iterator<Item = &Text> {
-    let (local, remote) = (&entry.local, &entry.remote);
+    let (local, remote) = (entry.local(), entry.remote());
     let secrets = remote.oauth.fields.iter().filter(|(field, _)| *field == OAuthPart::ClientSecret);
     let named = (local.env.iter().map(|(name, text)| (&**name, text)))
         .chain(remote.headers.iter().map(|header| (&*header.written, &header.value)))
         .chain(secrets.map(|(_, text)| ("secret", text)));
     let named = named.filter(|(name, text)| {
-        let value = text
-            .template
-            .as_literal()
-            .and_then(|value| value.rsplit(' ').next())
-            .unwrap_or_default();
+        let value =
+            text.as_literal().and_then(|value| value.rsplit(' ').next()).unwrap_or_default();
         is_known_token(value) || (is_credential_name(name) && is_opaque(value))
     });
-    let previous = [None].into_iter().chain(local.args.iter().map(|arg| arg.template.as_literal()));
+    let previous = [None].into_iter().chain(local.args.iter().map(|arg| arg.as_literal()));
     let unnamed = previous.zip(&local.args).chain(remote.url.iter().map(|url| (None, url))).filter(
         |(previous, text)| {
-            text.template.as_literal().is_some_and(|arg| in_argument(*previous, arg).any(is_opaque))
+            text.as_literal().is_some_and(|arg| in_argument(*previous, arg).any(is_opaque))
         },
     );
     named.map(|(_, text)| text).chain(unnamed.map(|(_, text)| text))

@@ -80,7 +80,7 @@ impl<'s> Checker<'s> {
             resolve(spec, self.scope, Options { known_variables: &self.known_variables, explains });
         if resolution.state() != State::Disabled {
             let command = resolution.server().and_then(|server| server.endpoint().command());
-            let absent = command.and_then(|command| self.absent(command, &spec.entry.local));
+            let absent = command.and_then(|command| self.absent(command, spec.entry.local()));
             let warnings = hints::of(&spec.entry, &self.known_variables).into_iter().chain(absent);
             resolution.diagnostics.extend(warnings.map(|warning| spec.entry.own(warning)));
             resolution.diagnostics.sort_by_key(Diagnostic::offset);

@@ -200,9 +200,9 @@ impl Diagnostic {
     }
 
     /// `file:line:column`, or as much of it as is known.
-    fn place(&self) -> Option<String> {
+    fn place(&self, position: Option<(usize, usize)>) -> Option<String> {
         let file = self.file().map(|file| printable(file.display().to_string()));
-        match (file, self.position()) {
+        match (file, position) {
             (Some(file), Some((line, column))) => Some(format!("{file}:{line}:{column}")),
             (None, Some((line, column))) => Some(format!("line {line}, column {column}")),
             (file, None) => file,
@@ -217,9 +217,10 @@ impl fmt::Display for Diagnostic {
             write!(f, "server `{}`: ", printable(server.to_owned()))?;
         }
         f.write_str(self.message())?;
-        let line = self.line().map(|line| line.to_string()).unwrap_or_default();
+        let position = self.position();
+        let line = position.map(|(line, _)| line.to_string()).unwrap_or_default();
         let gutter = " ".repeat(line.len().max(1));
-        if let Some(place) = self.place() {
+        if let Some(place) = self.place(position) {
             write!(f, "\n{gutter}--> {place}")?;
         }
         if let (Some(source), Some(at), false) = (&self.0.source, self.0.at, line.is_empty()) {
@@ -239,7 +240,7 @@ impl fmt::Debug for Diagnostic {
             .field("level", &self.level())
             .field("server", &self.server_id())
             .field("message", &self.message())
-            .field("place", &self.place())
+            .field("place", &self.place(self.position()))
             .finish_non_exhaustive()
     }
 }
@@ -285,7 +286,7 @@ impl fmt::Display for ConfigError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut errors = self.diagnostics.iter().filter(|diagnostic| diagnostic.is_error());
         if let Some(first) = errors.next() {
-            if let Some(place) = first.place() {
+            if let Some(place) = first.place(first.position()) {
                 write!(f, "{place}: ")?;
             }
             f.write_str(first.message())?;

@@ -4,8 +4,8 @@
 use super::{Log, Member, Node, json, too_deep};
 use crate::Limits;
 use crate::diagnostic::{Diagnostic, Span};
-use std::collections::hash_map::Entry;
-use std::collections::{HashMap, HashSet};
+use crate::positions::Positions;
+use std::collections::HashSet;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -266,16 +266,15 @@ pub(crate) fn keep_last_of_each_key<T, K: Eq + std::hash::Hash>(
     if members.len() <= FEW_KEYS && (1..members.len()).all(is_new) {
         return members.len();
     }
-    let mut places = HashMap::with_capacity(members.len());
+    let (mut positions, mut kept) = (Positions::with_capacity(members.len()), 0);
     for at in 0..members.len() {
-        let kept = places.len();
-        match places.entry(key(&members[at])) {
-            Entry::Vacant(place) => members.swap(*place.insert(kept), at),
-            Entry::Occupied(place) => {
-                mark(&mut members[at]);
-                members.swap(*place.get(), at);
-            }
+        let place = positions.place(key(&members[at]), |place| key(&members[place]));
+        if place < kept {
+            mark(&mut members[at]);
+        } else {
+            kept += 1;
         }
+        members.swap(place, at);
     }
-    places.len()
+    kept
 }

@@ -5,7 +5,7 @@ use crate::diagnostic::{Diagnostic, Span};
 use crate::dialect::Quirk;
 use crate::dialect::keys::{self, Role};
 use crate::document::{Member, Node, Shape};
-use crate::entry::Entry;
+use crate::entry::{Entry, Fields, Kind, Local, Remote};
 use crate::origin::Origin;
 use crate::suggest::nearest;
 use crate::template::{Text, Usage};
@@ -22,7 +22,13 @@ pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
         disabled: origin.switches_off(&member.key),
         ..Entry::default()
     };
-    let mut reader = Reader { entry, origin, stated: Stated::default() };
+    let mut reader = Reader {
+        entry,
+        origin,
+        stated: Stated::default(),
+        local: Local::default(),
+        remote: Remote::default(),
+    };
     reader.entry.diagnostics.extend(member.repeat_warning());
     if member.key.trim().is_empty() {
         reader.report(Diagnostic::error("a server's name can't be empty").at(member.at));
@@ -41,6 +47,8 @@ pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
 
 pub(super) struct Reader<'o> {
     pub(super) entry: Entry,
+    pub(super) local: Local,
+    pub(super) remote: Remote,
     pub(super) origin: &'o Origin,
     pub(super) stated: Stated,
 }
@@ -82,7 +90,7 @@ impl Reader<'_> {
             Role::EnvNames => self.env_names(node, field),
             Role::EnvFile => self.env_files(node, field),
             Role::InheritEnv => self.inherit_env(node, field),
-            Role::Cwd => self.entry.local.cwd = self.unless_empty(node, field),
+            Role::Cwd => self.local.cwd = self.unless_empty(node, field),
             Role::Url | Role::HttpUrl => self.url(node, field, role == Role::HttpUrl),
             Role::Headers => self.headers(node, field, Self::header_value),
             Role::HeaderVariables => {
@@ -92,7 +100,7 @@ impl Reader<'_> {
             Role::BearerVariable => self.bearer_variable(node, field),
             Role::RequestOptions => self.request_options(node, field),
             Role::Passthrough => self.passthrough(node, field),
-            Role::CaFile => self.entry.remote.ca_file = self.unless_empty(node, field),
+            Role::CaFile => self.remote.ca_file = self.unless_empty(node, field),
             Role::OAuth => self.oauth(node, field),
             Role::Auth => self.auth(node, field),
             Role::OAuthField(which) => self.oauth_field(which, node, field),
@@ -111,11 +119,16 @@ impl Reader<'_> {
         self.inherit_file_settings();
         self.name_callers();
         self.keep_last_variables();
-        let mut entry = self.entry;
+        let Self { mut entry, mut local, mut remote, .. } = self;
         // Entries are kept for good, and most of these hold one or two large items.
-        entry.remote.headers.shrink_to_fit();
-        entry.local.args.shrink_to_fit();
-        entry.local.env.shrink_to_fit();
+        remote.headers.shrink_to_fit();
+        local.args.shrink_to_fit();
+        local.env.shrink_to_fit();
+        entry.fields = match entry.kind {
+            Kind::Stdio => Fields::Local(local),
+            Kind::Http { .. } | Kind::Sse if local.env.is_empty() => Fields::Remote(remote),
+            _ => Fields::Both(Box::new((local, remote))),
+        };
         let mut problems = std::mem::take(&mut entry.diagnostics);
         problems.sort_by_key(Diagnostic::offset);
         let soften =

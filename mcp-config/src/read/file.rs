@@ -10,7 +10,7 @@ use crate::document::{
 use crate::filter::Pattern;
 use crate::origin::{Folders, Origin};
 use crate::suggest::nearest;
-use crate::{Input, Limits, ServerSpec};
+use crate::{Config, Input, Limits, ServerSpec};
 use smol_str::SmolStr;
 use std::collections::HashSet;
 use std::path::Path;
@@ -19,7 +19,7 @@ use std::sync::Arc;
 /// One file's part in a config.
 #[derive(Default)]
 pub(crate) struct FileContents {
-    pub(crate) servers: Vec<ServerSpec>,
+    pub(crate) layer: Config,
     pub(crate) diagnostics: Vec<Diagnostic>,
     /// Servers that a user's file has for the current project. They win over the project's own.
     pub(crate) project_overrides: HashSet<SmolStr>,
@@ -43,7 +43,7 @@ pub(crate) fn read_file(
         return Err(ConfigError::new(contents.diagnostics));
     }
     let origin = Arc::new(origin);
-    contents.servers =
+    contents.layer =
         entries.iter().map(|member| ServerSpec::new(read_entry(member, &origin))).collect();
     Ok(contents)
 }

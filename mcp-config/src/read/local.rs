@@ -23,9 +23,9 @@ impl Reader<'_> {
         match node.items().next() {
             Some(program) => {
                 self.program(program, &format!("{field}[0]"));
-                self.entry.local.words.clear();
+                self.local.words.clear();
                 let args: Vec<_> = self.arguments(node, field, 1);
-                self.entry.local.args.splice(..0, args);
+                self.local.args.splice(..0, args);
             }
             None if node.is_map() => {
                 self.program(node.get("path").unwrap_or(node), &format!("{field}.path"));
@@ -47,16 +47,16 @@ impl Reader<'_> {
             .lenient()
             .max_depth(self.origin.limits.nesting);
         let words =
-            command.as_ref().and_then(|command| words::split(line, &command.template, syntax));
+            command.as_ref().and_then(|command| words::split(line, &command.template(), syntax));
         let words = words.into_iter().flatten().map(|word| Text::implied(word, field, node.at));
-        self.entry.local.words = words.collect();
-        self.entry.local.command = command;
+        self.local.words = words.collect();
+        self.local.command = command;
     }
 
     pub(super) fn args(&mut self, node: Node, field: &str) {
         let Some(list) = self.list(node, field) else { return };
         let args = self.arguments(list, field, 0);
-        self.entry.local.args.extend(args);
+        self.local.args.extend(args);
     }
 
     fn arguments(&mut self, list: Node, field: &str, first: usize) -> Vec<Text> {
@@ -93,7 +93,7 @@ impl Reader<'_> {
             } else if let Some(value) =
                 self.shell_text(self.origin.dialect.0.env_syntax, member.node, &field)
             {
-                self.entry.local.env.push((member.key.into(), value));
+                self.local.env.push((member.key.into(), value));
             }
         }
     }
@@ -105,12 +105,12 @@ impl Reader<'_> {
         });
         let forwarded: Vec<_> = forwarded.collect();
         // They go first, so that a value that is written out wins.
-        self.entry.local.env.splice(..0, forwarded);
+        self.local.env.splice(..0, forwarded);
     }
 
     /// Drops each variable that a later one replaces, so that its placeholders can't skip the server.
     pub(super) fn keep_last_variables(&mut self) {
-        let (env, mut seen) = (&mut self.entry.local.env, HashSet::new());
+        let (env, mut seen) = (&mut self.local.env, HashSet::new());
         env.reverse();
         env.retain(|(name, _)| seen.insert(name.clone()));
         env.reverse();
@@ -119,12 +119,12 @@ impl Reader<'_> {
     pub(super) fn env_files(&mut self, node: Node, field: &str) {
         for (item, field) in self.strings(node, field) {
             let path = self.text(item, &field);
-            self.entry.local.env_files.extend(path);
+            self.local.env_files.extend(path);
         }
     }
 
     pub(super) fn inherit_env(&mut self, node: Node, field: &str) {
-        self.entry.local.inherit = match node.switch() {
+        self.local.inherit = match node.switch() {
             Some(true) => Inherit::Everything,
             Some(false) => Inherit::Nothing,
             None => {

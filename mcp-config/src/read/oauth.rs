@@ -36,7 +36,7 @@ impl Reader<'_> {
 
     /// Off wins, in whatever order the keys stand.
     fn switch_oauth(&mut self, enabled: bool) {
-        *self.entry.remote.oauth.enabled.get_or_insert(enabled) &= enabled;
+        *self.remote.oauth.enabled.get_or_insert(enabled) &= enabled;
     }
 
     pub(super) fn auth(&mut self, node: Node, field: &str) {
@@ -60,7 +60,7 @@ impl Reader<'_> {
         };
         for (node, field) in values {
             let value = self.unless_empty(node, &field);
-            self.entry.remote.oauth.fields.extend(value.map(|value| (which, *value)));
+            self.remote.oauth.fields.extend(value.map(|value| (which, *value)));
         }
     }
 }

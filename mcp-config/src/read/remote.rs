@@ -20,7 +20,7 @@ impl Reader<'_> {
             self.report(warning.at(node.at).in_field(field));
         }
         (self.stated.url, self.stated.http_url) = (true, is_http_url);
-        self.entry.remote.url = self.text(node, field);
+        self.remote.url = self.text(node, field);
     }
 
     pub(super) fn headers(
@@ -32,7 +32,7 @@ impl Reader<'_> {
         for (member, field) in self.pairs(node, field) {
             let name = self.header_name(&member.key, member.at, &field);
             if let (Some(name), Some(value)) = (name, value(self, member.node, &field)) {
-                self.entry.remote.headers.push(Header { name, written: member.key.into(), value });
+                self.remote.headers.push(Header { name, written: member.key.into(), value });
             }
         }
     }
@@ -87,7 +87,7 @@ impl Reader<'_> {
             written: "Authorization".into(),
             value,
         };
-        self.entry.remote.headers.extend(value.map(header));
+        self.remote.headers.extend(value.map(header));
     }
 
     pub(super) fn request_options(&mut self, node: Node, field: &str) {
@@ -96,12 +96,12 @@ impl Reader<'_> {
             self.headers(headers, &format!("{field}.headers"), Self::header_value);
         }
         if let Some(path) = options.get("caBundlePath").filter(|path| path.text().is_some()) {
-            self.entry.remote.ca_file = self.unless_empty(path, &format!("{field}.caBundlePath"));
+            self.remote.ca_file = self.unless_empty(path, &format!("{field}.caBundlePath"));
         }
     }
 
     pub(super) fn passthrough(&mut self, node: Node, field: &str) {
-        self.entry.remote.passthrough = match node.switch() {
+        self.remote.passthrough = match node.switch() {
             Some(true) => Passthrough::Standard,
             Some(false) => Passthrough::Off,
             None => {
@@ -116,7 +116,7 @@ impl Reader<'_> {
 
     /// Checks the headers as a whole, and notes the caller's headers that the entry names.
     pub(super) fn name_callers(&mut self) {
-        let remote = &self.entry.remote;
+        let remote = &self.remote;
         let mut named = remote.passthrough.listed().to_vec();
         let mut seen = HashSet::new();
         for Header { name, value, .. } in &remote.headers {
@@ -125,7 +125,7 @@ impl Reader<'_> {
                     .with_help("names match whatever their case; remove one of the duplicates");
                 self.entry.diagnostics.push(value.about(problem));
             }
-            for caller in value.template.keys().filter_map(|key| remote.caller_header(key)) {
+            for caller in value.keys().filter_map(|key| remote.caller_header(key)) {
                 if headers::is_reserved(&caller) {
                     let problem = Diagnostic::error(format!(
                         "the header `{caller}` is reserved, so no caller has it"
@@ -136,7 +136,7 @@ impl Reader<'_> {
                 }
             }
         }
-        self.entry.remote.caller_names = unique(named);
+        self.remote.caller_names = unique(named);
     }
 }
 

@@ -101,17 +101,16 @@ impl Reader<'_> {
     }
 
     fn drop_remote_fields(&mut self, is_stated: bool) {
-        let Remote { url, headers, .. } = std::mem::take(&mut self.entry.remote);
+        let Remote { url, headers, .. } = std::mem::take(&mut self.remote);
         for text in url.iter().chain(headers.first().map(|header| &header.value)) {
             self.misplaced(text, "a stdio server", is_stated);
         }
     }
 
     fn drop_local_fields(&mut self, is_stated: bool) {
-        let Local { command, args, mut env, env_files, cwd, .. } =
-            std::mem::take(&mut self.entry.local);
+        let Local { command, args, mut env, env_files, cwd, .. } = std::mem::take(&mut self.local);
         if self.has(Quirk::EnvFeedsHeaders) {
-            self.entry.local.env = std::mem::take(&mut env);
+            self.local.env = std::mem::take(&mut env);
         }
         let first_env = env.first().map(|(_, value)| value);
         let fields = command

@@ -69,8 +69,7 @@ impl<'a> Expander<'a> {
         adapt: fn(Key<'_>, String) -> String,
     ) -> Option<String> {
         let mut refused = false;
-        let rendered =
-            text.template.render(|key| Some(adapt(key, self.lookup(text, key, &mut refused)?)));
+        let rendered = text.render(|key| Some(adapt(key, self.lookup(text, key, &mut refused)?)));
         let value = rendered.map_err(|error| self.note_missing(text, error.missing())).ok()?;
         if value.contains('\0') {
             return self
@@ -86,7 +85,7 @@ impl<'a> Expander<'a> {
         later: impl Fn(Key<'_>) -> bool,
     ) -> Option<Template> {
         let mut refused = false;
-        let bound = text.template.bind(|key| {
+        let bound = text.template().bind(|key| {
             if later(key) {
                 self.trace(|| Provenance::Caller(key.name().to_owned()));
                 return Binding::Later;

@@ -68,12 +68,12 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         },
     };
     let mut endpoint = Endpoint::new(kind);
-    if let Some(command) = expander.command(&entry.local) {
+    if let Some(command) = expander.command(entry.local()) {
         endpoint = endpoint.with_command(command);
     }
-    let endpoint = expander.address(&entry.remote, endpoint);
+    let endpoint = expander.address(entry.remote(), endpoint);
     let headers = expander.headers(entry);
-    let oauth = expander.oauth(&entry.remote.oauth);
+    let oauth = expander.oauth(&entry.remote().oauth);
     Some(ResolvedServer(Arc::new(Resolved {
         id: entry.id.clone(),
         endpoint,
@@ -82,7 +82,7 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         protocol: entry.protocol,
         filter: entry.filter.clone(),
         oauth: (oauth != OAuthMode::Unset).then(|| Box::new(oauth)),
-        passthrough: entry.remote.passthrough.clone(),
+        passthrough: entry.remote().passthrough.clone(),
         headers,
         scrubber: std::mem::take(&mut expander.scrubber),
     })))

@@ -26,7 +26,10 @@ impl<'a> Expander<'a> {
             let is_custom = matches!(endpoint.kind(), TransportKind::Custom(_));
             if let Some(url) = url.as_deref().and_then(|url| self.checked_url(url, text, is_custom))
             {
-                secrets::in_url(url).for_each(|secret| self.scrubber.add("url", secret.into()));
+                let url = text.secret(url);
+                self.scrubber.add("url", url.clone());
+                secrets::in_url(url.expose())
+                    .for_each(|part| self.scrubber.add("url", part.into()));
                 endpoint = endpoint.with_url(url);
             }
         }
@@ -73,15 +76,15 @@ impl<'a> Expander<'a> {
     }
 
     pub(super) fn headers(&mut self, entry: &'a Entry) -> SmallVec<[ConfiguredHeader; 1]> {
-        if entry.local.command.is_none() {
-            for (name, text) in &entry.local.env {
+        if entry.local().command.is_none() {
+            for (name, text) in &entry.local().env {
                 // After a fault, a filler keeps the headers from reporting it again.
                 let value = self.expand(text).unwrap_or_else(|| "?".to_owned());
                 self.locals.insert(name, value);
             }
             self.provenance.clear();
         }
-        let Entry { remote, .. } = entry;
+        let remote = entry.remote();
         let mut headers = SmallVec::with_capacity(remote.headers.len());
         headers.extend(remote.headers.iter().filter_map(|header| self.header(header, remote)));
         headers

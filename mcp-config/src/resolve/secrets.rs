@@ -74,7 +74,7 @@ pub(crate) fn in_argument<'a>(
     whole.then_some(arg).into_iter().chain(url_password(arg)).chain(pairs.filter_map(named))
 }
 
-/// A URL, and those of its parts that a server might repeat alone.
+/// The parts of a URL that a server might repeat alone.
 pub(super) fn in_url(url: &str) -> impl Iterator<Item = &str> {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
     let target = rest.find(['/', '?']).map_or("", |start| &rest[start..]);
@@ -84,7 +84,7 @@ pub(super) fn in_url(url: &str) -> impl Iterator<Item = &str> {
         segment.len() >= 16 || !segment.bytes().all(|byte| byte.is_ascii_lowercase())
     };
     let values = query.split('&').map(|pair| pair.split_once('=').map_or(pair, |(_, value)| value));
-    [url, target]
+    [target]
         .into_iter()
         .chain(path.split('/').filter(is_opaque))
         .chain(values)

@@ -1,0 +1,34 @@
+//! Finds the items of a list by their keys.
+
+use hashbrown::HashTable;
+use std::hash::{BuildHasher, Hash, RandomState};
+
+/// Holds positions and no keys, so that the table for a large config stays in the processor's cache.
+/// Each `key_at` gives the key of the item at a position.
+#[derive(Clone, Default)]
+pub(crate) struct Positions {
+    table: HashTable<u32>,
+    hasher: RandomState,
+}
+
+impl Positions {
+    pub(crate) fn with_capacity(capacity: usize) -> Self {
+        Self { table: HashTable::with_capacity(capacity), hasher: RandomState::new() }
+    }
+
+    pub(crate) fn get<K: Hash + Eq>(&self, key: K, key_at: impl Fn(usize) -> K) -> Option<usize> {
+        let found = self.table.find(self.hasher.hash_one(&key), |&at| key_at(at as usize) == key);
+        found.map(|&at| at as usize)
+    }
+
+    /// The position of `key`. One that is new gets the next, which is the count of keys so far.
+    pub(crate) fn place<K: Hash + Eq>(&mut self, key: K, key_at: impl Fn(usize) -> K) -> usize {
+        let next = u32::try_from(self.table.len()).expect("no list has four billion keys");
+        let entry = self.table.entry(
+            self.hasher.hash_one(&key),
+            |&at| key_at(at as usize) == key,
+            |&at| self.hasher.hash_one(key_at(at as usize)),
+        );
+        *entry.or_insert(next).get() as usize
+    }
+}
