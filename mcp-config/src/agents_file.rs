@@ -226,7 +226,7 @@ impl Reader<'_> {
         how: fn(&mut Expander<'_>, &Text) -> Option<T>,
     ) -> Option<T> {
         let text = Text::parse(
-            node,
+            ("", node),
             field,
             (Syntax::new(), Usage::Plain),
             self.origin,

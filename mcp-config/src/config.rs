@@ -18,16 +18,6 @@ struct Contents {
     diagnostics: Vec<Diagnostic>,
 }
 
-impl Contents {
-    fn put(&mut self, server: ServerSpec) {
-        let position = self.positions.place(server.id(), |at| self.servers[at].id());
-        match self.servers.get_mut(position) {
-            Some(earlier) => *earlier = server,
-            None => self.servers.push(server),
-        }
-    }
-}
-
 impl Config {
     /// Reads a file in any dialect. [`Loader`] has the options, and finds files.
     ///
@@ -78,8 +68,25 @@ impl Config {
     /// Adds `server`, in place of any of the same name.
     #[must_use]
     pub fn with_server(mut self, server: ServerSpec) -> Self {
-        Arc::make_mut(&mut self.0).put(server);
+        self.put(server);
         self
+    }
+
+    pub(crate) fn with_capacity(count: usize) -> Self {
+        Self(Arc::new(Contents {
+            servers: Vec::with_capacity(count),
+            positions: Positions::with_capacity(count),
+            diagnostics: Vec::new(),
+        }))
+    }
+
+    pub(crate) fn put(&mut self, server: ServerSpec) {
+        let Contents { servers, positions, .. } = Arc::make_mut(&mut self.0);
+        let position = positions.place(server.id(), |at| servers[at].id());
+        match servers.get_mut(position) {
+            Some(earlier) => *earlier = server,
+            None => servers.push(server),
+        }
     }
 
     pub(crate) fn with_diagnostics(
@@ -125,14 +132,8 @@ impl Config {
 impl FromIterator<ServerSpec> for Config {
     fn from_iter<I: IntoIterator<Item = ServerSpec>>(servers: I) -> Self {
         let servers = servers.into_iter();
-        let (count, _) = servers.size_hint();
-        let mut contents = Contents {
-            servers: Vec::with_capacity(count),
-            positions: Positions::with_capacity(count),
-            diagnostics: Vec::new(),
-        };
-        servers.for_each(|server| contents.put(server));
-        Self(Arc::new(contents))
+        let empty = Self::with_capacity(servers.size_hint().0);
+        servers.fold(empty, Self::with_server)
     }
 }
 

@@ -1,23 +1,22 @@
 //! Which of a server's tools are offered.
 
-use regex::{Regex, RegexBuilder};
+use crate::diagnostic::Diagnostic;
+use crate::origin::Origin;
+use crate::regexes::Regex;
 use std::sync::Arc;
 
 /// A name, a `*` glob or a `/regex/`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Pattern {
     Glob(Box<str>),
     Regex(Regex),
 }
 
 impl Pattern {
-    /// `None` for a regular expression that is wrong or too large.
-    pub(crate) fn parse(text: &str) -> Option<Self> {
+    pub(crate) fn parse(text: &str, origin: &Origin) -> Result<Self, Diagnostic> {
         match text.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
-            Some(regex) => {
-                RegexBuilder::new(regex).size_limit(1 << 20).build().ok().map(Self::Regex)
-            }
-            None => Some(Self::Glob(text.into())),
+            Some(regex) => origin.regexes.get(regex, origin.limits).map(Self::Regex),
+            None => Ok(Self::Glob(text.into())),
         }
     }
 
@@ -40,16 +39,6 @@ fn glob_matches(glob: &str, name: &str) -> bool {
             middle.split('*').try_fold(name, |name, part| Some(name.split_once(part)?.1))
         })
         .is_some()
-}
-
-impl PartialEq for Pattern {
-    fn eq(&self, other: &Self) -> bool {
-        match (self, other) {
-            (Self::Glob(a), Self::Glob(b)) => a == b,
-            (Self::Regex(a), Self::Regex(b)) => a.as_str() == b.as_str(),
-            _ => false,
-        }
-    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]

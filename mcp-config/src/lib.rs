@@ -21,6 +21,7 @@ mod paths;
 mod policy;
 mod positions;
 mod read;
+mod regexes;
 mod resolution;
 mod resolve;
 mod resolved;

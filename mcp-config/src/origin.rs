@@ -5,6 +5,7 @@ use crate::dialect::{Builtin, Dialect, Quirk};
 use crate::document::Tree;
 use crate::filter::Pattern;
 use crate::read::Kept;
+use crate::regexes::Regexes;
 use crate::{Input, Limits};
 use mcp_interp::{Key, Source};
 use smol_str::SmolStr;
@@ -23,6 +24,7 @@ pub(crate) struct Origin {
     pub(crate) excluded: HashSet<String>,
     pub(crate) timeout: Option<Tree>,
     pub(crate) tool_switches: Arc<[(Pattern, bool)]>,
+    pub(crate) regexes: Regexes,
     /// The entries by name, once code has asked to add to one.
     pub(crate) written: OnceLock<HashMap<SmolStr, Kept>>,
 }

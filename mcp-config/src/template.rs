@@ -1,7 +1,9 @@
 //! A templated value, with its field and place.
 
+use crate::Limits;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::document::Node;
+use crate::limits::size;
 use crate::origin::Origin;
 use mcp_host_core::Secret;
 use mcp_interp::{Error, ErrorKind, Key, Source, Syntax, Template};
@@ -95,9 +97,9 @@ impl Text {
         template.into_iter().flat_map(|template| template.keys())
     }
 
-    /// Parses `node`, and adds what is wrong with it to `problems`.
+    /// Parses `node` behind `prefix`, and adds what is wrong with it to `problems`.
     pub(crate) fn parse(
-        node: Node,
+        (prefix, node): (&str, Node),
         field: &str,
         (syntax, usage): (Syntax, Usage),
         origin: &Origin,
@@ -108,7 +110,17 @@ impl Text {
             problems.extend([problem.with_help("write the value in quotes")]);
             return None;
         };
-        let syntax = syntax.max_depth(origin.limits.nesting);
+        let limits = origin.limits;
+        if let Err(problem) = check_size(node, limits) {
+            problems.extend([problem.in_field(field)]);
+            return None;
+        }
+        let written: &str = &if prefix.is_empty() {
+            Cow::Borrowed(written)
+        } else {
+            Cow::Owned([prefix, written].concat())
+        };
+        let syntax = syntax.max_depth(limits.nesting);
         let mut text = Self::implied(Template::default(), field, node.at);
         text.start = origin.source.start_of(written, node.at).and_then(|at| at.try_into().ok());
         let parsed = Template::parse_with(written, syntax).or_else(|error| {
@@ -128,7 +140,10 @@ impl Text {
                 let problem = Diagnostic::error("`${header:…}` works only in a header's value");
                 problems.extend([text.about(problem.with_help("move it to `headers`"))]);
             }
-            Ok(template) => return Some(Self { content: template.into(), ..text }),
+            Ok(template) => match node.count_values(placeholders(&template, written), limits) {
+                Ok(()) => return Some(Self { content: template.into(), ..text }),
+                Err(problem) => problems.extend([text.about(problem)]),
+            },
             Err(error) if error.kind() == ErrorKind::Malformed => {
                 let problem = Diagnostic::error(error.to_string()).with_help(ESCAPE_HELP);
                 problems.extend([text.about_part(problem, error.span(), "${".to_owned())]);
@@ -162,4 +177,18 @@ impl Text {
             None => self.about(problem),
         }
     }
+}
+
+/// A template takes many times the room of its text, so the limits are looked at before it is made.
+pub(crate) fn check_size(node: Node, limits: Limits) -> Result<(), Diagnostic> {
+    if node.text().map_or(0, str::len) <= limits.value_bytes {
+        return node.check_values(limits);
+    }
+    let cause = format!("the value is larger than the limit of {}", size(limits.value_bytes));
+    Err(Diagnostic::error(cause).at(node.at).with_help("pass the path of a file that holds it"))
+}
+
+/// About how many `template` has, those in defaults too.
+fn placeholders(template: &Template, written: &str) -> usize {
+    template.spans().map(|span| written[span].matches(['$', '%']).count().max(1)).sum()
 }

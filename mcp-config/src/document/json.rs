@@ -40,7 +40,8 @@ impl<'a> Reader<'a> {
         let Some(first) = self.next()? else {
             return Ok(Value::default());
         };
-        let root = self.value(first, None, 0)?;
+        // A string may hold any list, and not only one of servers.
+        let root = self.value(first, self.embedded_at.map(|_| ""), 0)?;
         match self.next()? {
             None => Ok(root),
             Some(_) => Err(self

@@ -156,17 +156,7 @@ impl Log {
 
     fn count_value(&mut self, at: Span) -> Result<(), Diagnostic> {
         self.elements += 1;
-        self.check_values(self.elements, at)
-    }
-
-    fn check_values(&self, values: usize, at: Span) -> Result<(), Diagnostic> {
-        let limit = self.limits.values;
-        if values <= limit {
-            return Ok(());
-        }
-        Err(Diagnostic::error(format!("there are more values than the limit of {limit}"))
-            .with_help("split the config, or raise `Limits::values`")
-            .at(at))
+        check_values(self.elements, self.limits, at)
     }
 
     /// Stops at a table that has outgrown the limit on servers, without reading the rest of it.
@@ -178,6 +168,16 @@ impl Log {
         }
         Ok(())
     }
+}
+
+fn check_values(values: usize, limits: Limits, at: Span) -> Result<(), Diagnostic> {
+    let limit = limits.values;
+    if values <= limit {
+        return Ok(());
+    }
+    Err(Diagnostic::error(format!("there are more values than the limit of {limit}"))
+        .with_help("split the config, or raise `Limits::values`")
+        .at(at))
 }
 
 fn too_deep(limits: Limits) -> Diagnostic {

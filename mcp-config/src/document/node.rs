@@ -138,6 +138,16 @@ impl<'t> Node<'t> {
         Diagnostic::error(format!("expected {expected}, but found {found}")).at(self.at)
     }
 
+    /// Counts `more` values that were found within this one against its document's limit.
+    pub(crate) fn count_values(self, more: usize, limits: Limits) -> Result<(), Diagnostic> {
+        self.tree.count(more, limits, self.at)
+    }
+
+    /// Fails once its document is past the limit on values.
+    pub(crate) fn check_values(self, limits: Limits) -> Result<(), Diagnostic> {
+        self.count_values(0, limits)
+    }
+
     /// For a string that holds a JSON map or list, that value; otherwise the node itself.
     pub(crate) fn unpacked(self, limits: Limits) -> Result<Self, Diagnostic> {
         let Self { tree, shape, contents, at } = self;

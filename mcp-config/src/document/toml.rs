@@ -2,7 +2,7 @@
 //! typed, lets the last of two equal keys count, and can stop at a limit before the end.
 
 use super::tree::FEW_KEYS;
-use super::{Log, Shape, Value};
+use super::{Log, Shape, Value, check_values};
 use crate::diagnostic::{Diagnostic, Span};
 use smol_str::SmolStr;
 use std::collections::HashMap;
@@ -64,7 +64,7 @@ impl<'t> Guard<'t> {
             TokenKind::RightSquareBracket | TokenKind::RightCurlyBracket => _ = self.open.pop(),
             TokenKind::Comma => {
                 self.commas += 1;
-                log.check_values(self.commas, at)?;
+                check_values(self.commas, log.limits, at)?;
                 if let Some((key, commas)) = self.open.last_mut() {
                     *commas += 1;
                     log.check_count(Some(key), *commas, at)?;

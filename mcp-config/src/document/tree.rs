@@ -1,7 +1,7 @@
 //! Stores a document in a few flat buffers. A block for each map and string would scatter a large
 //! config over the heap, and cost more to free than to read.
 
-use super::{Log, Member, Node, json, too_deep};
+use super::{Log, Member, Node, check_values, json, too_deep};
 use crate::Limits;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::positions::Positions;
@@ -49,11 +49,14 @@ pub(crate) struct Tree {
     elements: Vec<Element>,
     /// The strings that may hold JSON, by where they start in `texts`. Each is read on demand.
     embedded: Vec<(usize, OnceLock<Embedded>)>,
-    /// The values of the whole document so far, with those that were unpacked from its strings.
+    /// The values of the whole document so far, with those that were found in its strings.
     values: Arc<AtomicUsize>,
 }
 
-type Embedded = Result<Box<Tree>, Diagnostic>;
+struct Embedded {
+    tree: Result<Box<Tree>, Diagnostic>,
+    values: usize,
+}
 
 impl Tree {
     /// A tree of the one value that `build` makes.
@@ -84,17 +87,19 @@ impl Tree {
         let (Ok(index), true) = (found, holds_json(self.text(value.contents))) else {
             return Ok(Node::new(self, value));
         };
-        let mut log = Log::new(limits);
-        log.elements = self.values.load(Relaxed);
-        let read = || {
-            let root = json::read_embedded(self.text(value.contents), value.at, &mut log)?;
-            let tree = std::mem::take(&mut log.tree).finish(root)?;
-            Ok(Box::new(Self { values: Arc::clone(&self.values), ..tree }))
-        };
-        let tree = self.embedded[index].1.get_or_init(read).as_ref().map_err(Clone::clone)?;
-        let more = tree.elements.len();
-        log.check_values(self.values.fetch_add(more, Relaxed) + more, value.at)?;
-        Ok(tree.root())
+        let Embedded { tree, values } = self.embedded[index].1.get_or_init(|| {
+            let mut log = Log::new(limits);
+            let root = json::read_embedded(self.text(value.contents), value.at, &mut log);
+            let tree = root.and_then(|root| log.tree.finish(root));
+            let within = |tree| Box::new(Self { values: Arc::clone(&self.values), ..tree });
+            Embedded { tree: tree.map(within), values: log.elements }
+        });
+        self.count(*values, limits, value.at)?;
+        tree.as_ref().map(|tree| tree.root()).map_err(Clone::clone)
+    }
+
+    pub(super) fn count(&self, more: usize, limits: Limits, at: Span) -> Result<(), Diagnostic> {
+        check_values(self.values.fetch_add(more, Relaxed) + more, limits, at)
     }
 }
 

@@ -8,7 +8,7 @@ use crate::document::{Member, Node, Shape};
 use crate::entry::{Entry, Fields, Kind, Local, Remote};
 use crate::origin::Origin;
 use crate::suggest::nearest;
-use crate::template::{Text, Usage};
+use crate::template::{Text, Usage, check_size};
 use mcp_interp::{Syntax, Template};
 use smol_str::SmolStr;
 use std::sync::Arc;
@@ -144,7 +144,7 @@ impl Reader<'_> {
         node: Node,
         field: &str,
     ) -> Option<Text> {
-        Text::parse(node, field, style, self.origin, &mut self.entry.diagnostics)
+        Text::parse(("", node), field, style, self.origin, &mut self.entry.diagnostics)
     }
 
     pub(super) fn text(&mut self, node: Node, field: &str) -> Option<Text> {
@@ -155,8 +155,13 @@ impl Reader<'_> {
         if node.is_empty() { None } else { self.text(node, field).map(Box::new) }
     }
 
+    pub(super) fn check_size(&mut self, node: Node, field: &str) -> Option<()> {
+        check_size(node, self.origin.limits).map_err(|it| self.report(it.in_field(field))).ok()
+    }
+
     /// The value of the variable that `node` names, behind `prefix`.
     pub(super) fn variable(&mut self, prefix: &str, node: Node, field: &str) -> Option<Text> {
+        self.check_size(node, field)?;
         let name = node.text().unwrap_or_default();
         let template = Template::parse(&format!("{prefix}${{env:{name}}}")).ok();
         let template = template.filter(|it| it.keys().map(|key| key.name()).eq([name]));

@@ -43,8 +43,15 @@ pub(crate) fn read_file(
         return Err(ConfigError::new(contents.diagnostics));
     }
     let origin = Arc::new(origin);
-    contents.layer =
-        entries.iter().map(|member| ServerSpec::new(read_entry(member, &origin))).collect();
+    contents.layer = Config::with_capacity(entries.len());
+    for member in &entries {
+        contents.layer.put(ServerSpec::new(read_entry(member, &origin)));
+        member
+            .node
+            .check_values(limits)
+            .map_err(|it| ConfigError::of(it.in_source(&origin.source)))?;
+    }
+
     Ok(contents)
 }
 

@@ -51,6 +51,9 @@ impl Reader<'_> {
         let words = words.into_iter().flatten().map(|word| Text::implied(word, field, node.at));
         self.local.words = words.collect();
         self.local.command = command;
+        if let Err(problem) = node.count_values(self.local.words.len(), self.origin.limits) {
+            self.report(problem.in_field(field));
+        }
     }
 
     pub(super) fn args(&mut self, node: Node, field: &str) {
@@ -70,6 +73,7 @@ impl Reader<'_> {
         let Some(written) = node.text().filter(|_| self.has(Quirk::LiteralArgs)) else {
             return self.shell_text(None, node, field);
         };
+        self.check_size(node, field)?;
         let text = Text::implied(Template::literal(written), field, node.at);
         if Template::parse_with(written, Syntax::new().lenient())
             .is_ok_and(|it| it.as_literal().is_none())

@@ -3,7 +3,7 @@
 use super::entry::Reader;
 use crate::Passthrough;
 use crate::diagnostic::{Diagnostic, Span};
-use crate::document::{Node, Shape, Tree};
+use crate::document::Node;
 use crate::entry::Header;
 use crate::template::{Text, Usage};
 use http::HeaderName;
@@ -38,8 +38,13 @@ impl Reader<'_> {
     }
 
     pub(super) fn header_value(&mut self, node: Node, field: &str) -> Option<Text> {
+        self.header_value_behind("", node, field)
+    }
+
+    fn header_value_behind(&mut self, prefix: &str, node: Node, field: &str) -> Option<Text> {
         let rules = self.origin.dialect.0;
-        self.text_in((rules.header_syntax.unwrap_or(rules.syntax), Usage::Header), node, field)
+        let style = (rules.header_syntax.unwrap_or(rules.syntax), Usage::Header);
+        Text::parse((prefix, node), field, style, self.origin, &mut self.entry.diagnostics)
     }
 
     fn header_name(&mut self, name: &str, at: Span, field: &str) -> Option<HeaderName> {
@@ -66,14 +71,9 @@ impl Reader<'_> {
         };
 
         let has_scheme = token.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("bearer "));
-        let value = if has_scheme { token.to_owned() } else { format!("Bearer {token}") };
-        match Tree::build(|tree| Ok(tree.scalar(Shape::Text, &value, node.at))) {
-            Ok(tree) => {
-                let value = self.header_value(tree.root(), field);
-                self.authorization(value);
-            }
-            Err(problem) => self.report(problem.at(node.at).in_field(field)),
-        }
+        let prefix = if has_scheme { "" } else { "Bearer " };
+        let value = self.header_value_behind(prefix, node, field);
+        self.authorization(value);
     }
 
     pub(super) fn bearer_variable(&mut self, node: Node, field: &str) {

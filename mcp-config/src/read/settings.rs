@@ -80,19 +80,9 @@ impl Reader<'_> {
         }
         let mut patterns = Vec::new();
         for (item, field) in self.strings(node, field) {
-            match item.text().and_then(Pattern::parse) {
-                Some(pattern) => patterns.push(pattern),
-                None => {
-                    let problem = Diagnostic::error(
-                        "this is not a valid regular expression, or it is too large",
-                    );
-                    self.report(
-                        problem
-                            .at(item.at)
-                            .in_field(&field)
-                            .with_help("look-around is not supported"),
-                    );
-                }
+            match Pattern::parse(item.text().unwrap_or_default(), self.origin) {
+                Ok(pattern) => patterns.push(pattern),
+                Err(problem) => self.report(problem.at(item.at).in_field(&field)),
             }
         }
         let filter = Arc::make_mut(self.entry.filter.get_or_insert_default());

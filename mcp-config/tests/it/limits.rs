@@ -116,20 +116,63 @@ fn values_are_counted_in_every_syntax() {
 }
 
 #[test]
-fn values_that_stand_as_json_in_a_string_count_at_each_use() {
-    let states = |text: &str, loader: Loader| {
-        let report = loader.parse(text).unwrap().check(&scope(&[]));
-        report.servers().iter().map(|it| it.reason().map(str::to_owned)).collect::<Vec<_>>()
-    };
-    let refused = Some("args: there are more values than the limit of 11".to_owned());
-    for second in ["'[4, 5, 6]'", "*list"] {
-        let text = format!(
-            "a: {{command: x, args: &list '[1, 2, 3]'}}\nb: {{command: x, args: {second}}}"
-        );
-        assert_eq!(states(&text, Loader::new().limits(limits(|it| it.values = 12))), [None, None]);
+fn values_within_strings_count_at_each_use() {
+    // Six members, and three values in each entry's string.
+    for first in ["args: &it '[1, 2, 3]'", "cwd: &it '${A}${B:-${C}}'", "command: &it a b c"] {
+        let key = first.split(':').next().unwrap();
+        let other = if key == "command" { "cwd" } else { "command" };
+        let text = format!("a: {{{other}: x, {first}}}\nb: {{{other}: x, {key}: *it}}");
+        let config = Loader::new().limits(limits(|it| it.values = 12)).parse(&text).unwrap();
+        assert_eq!(config.diagnostics().count(), 0, "{first}");
         let tight = Loader::new().limits(limits(|it| it.values = 11));
-        assert_eq!(states(&text, tight), [None, refused.clone()]);
+        assert_refused(&tight, &text, "more values than the limit of 11");
     }
+}
+
+#[test]
+fn a_long_list_in_a_string_is_not_taken_for_servers() {
+    let args = json!(vec!["a"; 10_001]).to_string();
+    let server = ready(resolve(json!({"command": "x", "args": args}), &scope(&[])));
+    assert_eq!(argv(&server).len(), 10_002);
+}
+
+fn reasons(loader: &Loader, text: &str) -> Vec<String> {
+    let report = loader.parse(text).unwrap().check(&scope(&[]));
+    report.servers().iter().map(|it| it.reason().unwrap_or("ready").to_owned()).collect()
+}
+
+#[test]
+fn a_value_past_its_size_spoils_only_its_entry() {
+    let loader = Loader::new().limits(limits(|it| it.value_bytes = 4));
+    for (dialect, key, field) in [
+        ("mcp-host", "args", "args[0]"),
+        ("codex", "args", "args[0]"),
+        ("codex", "env_vars", "env_vars[0]"),
+    ] {
+        let text = format!("a: {{command: x, {key}: [FIVES]}}\nb: {{command: four}}");
+        let refusal = format!("{field}: the value is larger than the limit of 4 bytes");
+        let loader = loader.clone().dialect(dialect.parse().unwrap());
+        assert_eq!(reasons(&loader, &text), [&refusal, "ready"]);
+    }
+}
+
+#[test]
+fn a_files_regular_expressions_are_measured_together_and_once_each() {
+    let config = |regexes: [&str; 3]| {
+        let entry = |(n, regex)| format!("s{n}: {{command: x, include_tools: ['/{regex}/']}}\n");
+        regexes.into_iter().enumerate().map(entry).collect::<String>()
+    };
+    let refusal = "include_tools[0]: the file's regular expressions";
+    let short = Loader::new().limits(limits(|it| it.regex_bytes = 5));
+    assert_eq!(
+        reasons(&short, &config(["a.*", "b.*", "a.*"])),
+        ["ready", &format!("{refusal} are longer than the limit of 5 bytes"), "ready"]
+    );
+    let small = Loader::new().limits(limits(|it| it.config_bytes = 8 << 10));
+    let too_much = format!("{refusal} compile to more than the limit of 8 KiB");
+    assert_eq!(reasons(&small, &config([r"\w", "b.*", r"\w"])), ["ready", &too_much, "ready"]);
+    let huge = "include_tools[0]: this regular expression compiles to more than 1 MiB";
+    assert_eq!(reasons(&small, &config([r"\w{150}", "b.*", "c"])), [huge, &too_much, &too_much]);
 }
 
 #[test]

@@ -1,0 +1,88 @@
+//! The regular expressions of one file. A few bytes of one can compile to a megabyte, so each is
+//! compiled once, and all of them together are held to the limits.
+
+use crate::Limits;
+use crate::diagnostic::Diagnostic;
+use crate::limits::size;
+use regex_automata::meta;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+
+const LARGEST: usize = 1 << 20;
+
+/// Two are equal when their texts are.
+#[derive(Clone, Debug)]
+pub(crate) struct Regex {
+    text: Arc<str>,
+    compiled: Arc<meta::Regex>,
+}
+
+impl Regex {
+    pub(crate) fn is_match(&self, name: &str) -> bool {
+        self.compiled.is_match(name)
+    }
+}
+
+impl PartialEq for Regex {
+    fn eq(&self, other: &Self) -> bool {
+        self.text == other.text
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Regexes(Mutex<Known>);
+
+#[derive(Default)]
+struct Known {
+    by_text: HashMap<Arc<str>, Result<Regex, Diagnostic>>,
+    text_bytes: usize,
+    compiled_bytes: usize,
+}
+
+impl Regexes {
+    pub(crate) fn get(&self, text: &str, limits: Limits) -> Result<Regex, Diagnostic> {
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(regex) = known.by_text.get(text) {
+            return regex.clone();
+        }
+        known.check_room(text, limits)?;
+        let regex = known.compile(text.into());
+        known.by_text.insert(text.into(), regex.clone());
+        regex
+    }
+}
+
+impl Known {
+    fn check_room(&self, text: &str, limits: Limits) -> Result<(), Diagnostic> {
+        let (excess, limit) = if self.text_bytes + text.len() > limits.regex_bytes {
+            ("are longer", limits.regex_bytes)
+        } else if self.compiled_bytes > limits.config_bytes {
+            ("compile to more", limits.config_bytes)
+        } else {
+            return Ok(());
+        };
+        let limit = size(limit);
+        let cause = format!("the file's regular expressions {excess} than the limit of {limit}");
+        Err(Diagnostic::error(cause).with_help("use names and `*` globs where they will do"))
+    }
+
+    fn compile(&mut self, text: Arc<str>) -> Result<Regex, Diagnostic> {
+        let settings = meta::Config::new().nfa_size_limit(Some(LARGEST));
+        self.text_bytes += text.len();
+        match meta::Builder::new().configure(settings).build(&text) {
+            Ok(compiled) => {
+                self.compiled_bytes += compiled.memory_usage();
+                Ok(Regex { text, compiled: Arc::new(compiled) })
+            }
+            Err(cause) if cause.size_limit().is_some() => {
+                // It took as long as one of that size.
+                self.compiled_bytes += LARGEST;
+                let limit = size(LARGEST);
+                let cause = format!("this regular expression compiles to more than {limit}");
+                Err(Diagnostic::error(cause).with_help("use smaller counts, or `[a-z]` for `\\w`"))
+            }
+            Err(_) => Err(Diagnostic::error("this is not a valid regular expression")
+                .with_help("look-around is not supported")),
+        }
+    }
+}
