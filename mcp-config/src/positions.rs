@@ -3,6 +3,9 @@
 use hashbrown::HashTable;
 use std::hash::{BuildHasher, Hash, RandomState};
 
+/// Up to this many keys are quicker to search than to hash.
+pub(crate) const FEW_KEYS: usize = 8;
+
 /// Holds positions and no keys, so that the table for a large config stays in the processor's cache.
 /// Each `key_at` gives the key of the item at a position.
 #[derive(Clone, Default)]
@@ -31,4 +34,28 @@ impl Positions {
         );
         *entry.or_insert(next).get() as usize
     }
+}
+
+/// Moves the last member of each key to the place of the first, and says how many are left at the
+/// front. One that took another's place goes through `mark`.
+pub(crate) fn keep_last_of_each_key<T, K: Eq + Hash>(
+    members: &mut [T],
+    key: impl Fn(&T) -> K,
+    mark: impl Fn(&mut T),
+) -> usize {
+    let is_new = |at: usize| members[..at].iter().all(|it| key(it) != key(&members[at]));
+    if members.len() <= FEW_KEYS && (1..members.len()).all(is_new) {
+        return members.len();
+    }
+    let (mut positions, mut kept) = (Positions::with_capacity(members.len()), 0);
+    for at in 0..members.len() {
+        let place = positions.place(key(&members[at]), |place| key(&members[place]));
+        if place < kept {
+            mark(&mut members[at]);
+        } else {
+            kept += 1;
+        }
+        members.swap(place, at);
+    }
+    kept
 }

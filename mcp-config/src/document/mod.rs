@@ -1,13 +1,15 @@
 //! JSON, YAML and TOML, read into one tree that remembers where each value stood.
 
+mod builder;
 mod json;
 mod node;
 mod toml;
 mod tree;
 mod yaml;
 
+pub(crate) use builder::Builder;
 pub(crate) use node::{Member, Node};
-pub(crate) use tree::{Builder, Shape, Tree, Value, keep_last_of_each_key};
+pub(crate) use tree::{Shape, Tree, Value};
 
 use crate::diagnostic::{ConfigError, Diagnostic, Mark, SourceText, Span};
 use crate::{Limits, dialect, text};

@@ -1,9 +1,9 @@
 //! TOML, from the parser's events. Unlike the `toml` crate's tree, this keeps numbers as they were
 //! typed, lets the last of two equal keys count, and can stop at a limit before the end.
 
-use super::tree::FEW_KEYS;
 use super::{Log, Shape, Value, check_values};
 use crate::diagnostic::{Diagnostic, Span};
+use crate::positions::FEW_KEYS;
 use smol_str::SmolStr;
 use std::collections::HashMap;
 use std::iter::successors;
@@ -254,11 +254,8 @@ impl Reader<'_> {
         owner.children += 1;
         let count = owner.children as usize;
         self.log.count_value(at)?;
-        self.log.check_count(
-            (parent != ROOT).then(|| self.log.tree.stored(owner.key)),
-            count,
-            at,
-        )?;
+        let owner_key = (parent != ROOT).then(|| self.log.tree.stored(owner.key));
+        self.log.check_count(owner_key, count, at)?;
         let slot = Slot::new(stored, at, content, owner.depth + 1);
         if !matches!(slot.content, Content::Scalar(_)) {
             self.log.check_depth(slot.depth.into(), at)?;

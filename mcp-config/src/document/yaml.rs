@@ -1,6 +1,6 @@
 //! YAML, with aliases and merge keys.
 
-use super::tree::Open;
+use super::builder::Open;
 use super::{Log, Shape, Value, too_deep};
 use crate::diagnostic::{Diagnostic, Span};
 use crate::limits::size;

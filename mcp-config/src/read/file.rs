@@ -4,11 +4,10 @@ use super::Kept;
 use super::entry::read_entry;
 use crate::diagnostic::{ConfigError, Diagnostic};
 use crate::dialect::{self, Dialect, Setting, holds_servers, is_entry};
-use crate::document::{
-    Document, Member, Node, Shape, Tree, keep_last_of_each_key, too_many_servers,
-};
+use crate::document::{Document, Member, Node, Shape, Tree, too_many_servers};
 use crate::filter::Pattern;
 use crate::origin::{Folders, Origin};
+use crate::positions::keep_last_of_each_key;
 use crate::suggest::nearest;
 use crate::{Config, Input, Limits, ServerSpec};
 use smol_str::SmolStr;
@@ -46,12 +45,10 @@ pub(crate) fn read_file(
     contents.layer = Config::with_capacity(entries.len());
     for member in &entries {
         contents.layer.put(ServerSpec::new(read_entry(member, &origin)));
-        member
-            .node
-            .check_values(limits)
-            .map_err(|it| ConfigError::of(it.in_source(&origin.source)))?;
+        if let Err(excess) = member.node.check_values(limits) {
+            return Err(ConfigError::of(excess.in_source(&origin.source)));
+        }
     }
-
     Ok(contents)
 }
 
