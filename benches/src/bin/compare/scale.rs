@@ -22,20 +22,27 @@ use crate::server::http::HttpServer;
 
 const LINEAR: f64 = 12.0;
 const FLAT: f64 = 1.2;
-const ROUNDS: usize = 11;
+/// With a quarter as many, noise alone moves a ratio of ten by two.
+const ROUNDS: usize = 45;
+/// For work that takes seconds.
+const FEW_ROUNDS: usize = 11;
 const STRETCH: Duration = Duration::from_millis(250);
 
 pub(crate) fn run(report: &mut Report) -> Result<()> {
-    tenfold(report, "KiB of template: parse and render", 4, LINEAR, template)?;
+    tenfold(report, "KiB of template: parse and render", 4, (LINEAR, ROUNDS), template)?;
     for (syntax, name) in Syntax::ALL {
-        tenfold(report, &format!("servers: check {name} once"), 1_000, LINEAR, |name, size| {
-            first_check::side(name, syntax, size)
-        })?;
+        tenfold(
+            report,
+            &format!("servers: check {name} once"),
+            1_000,
+            (LINEAR, ROUNDS),
+            |name, size| first_check::side(name, syntax, size),
+        )?;
         tenfold(
             report,
             &format!("servers: check {name} in a loop"),
             1_000,
-            LINEAR,
+            (LINEAR, ROUNDS),
             |name, size| {
                 let fleet = Fleet::new(syntax, size);
                 Ok(Side::repeating(name, 10_000 / size as u64, move || fleet.check()))
@@ -55,11 +62,11 @@ fn tenfold<'a>(
     report: &mut Report,
     what: &str,
     usual: usize,
-    target: f64,
+    (target, rounds): (f64, usize),
     side: impl Fn(String, usize) -> Result<Side<'a>>,
 ) -> Result<()> {
     let party = |size| side(format!("{size} {what}"), size).map(|side| vec![side]);
-    let sides = race([party(usual)?, party(usual * 10)?], ROUNDS)?;
+    let sides = race([party(usual)?, party(usual * 10)?], rounds)?;
     show(&sides);
     report.at_most(target, sides[1].over(&sides[0]), &sides[0].name);
     Ok(())
@@ -82,17 +89,23 @@ fn phases(
     usual: usize,
     crowd: &dyn Fn(usize) -> Result<Crowd>,
 ) -> Result<()> {
-    tenfold(report, &format!("{what}: connect and list"), usual, LINEAR, |name, size| {
-        Ok(Side::new(name, move || {
-            let start = Instant::now();
-            let crowd = crowd(size)?;
-            runtime.block_on(crowd.list())?;
-            let sample = Sample::of(start.elapsed(), 1);
-            runtime.block_on(crowd.host.shutdown())?;
-            Ok(sample)
-        }))
-    })?;
-    tenfold(report, &format!("{what}: one call"), usual, FLAT, |name, size| {
+    tenfold(
+        report,
+        &format!("{what}: connect and list"),
+        usual,
+        (LINEAR, FEW_ROUNDS),
+        |name, size| {
+            Ok(Side::new(name, move || {
+                let start = Instant::now();
+                let crowd = crowd(size)?;
+                runtime.block_on(crowd.list())?;
+                let sample = Sample::of(start.elapsed(), 1);
+                runtime.block_on(crowd.host.shutdown())?;
+                Ok(sample)
+            }))
+        },
+    )?;
+    tenfold(report, &format!("{what}: one call"), usual, (FLAT, FEW_ROUNDS), |name, size| {
         let crowd = Arc::new(crowd(size)?);
         runtime.block_on(crowd.list())?;
         Ok(Side::new(name, move || {
