@@ -6,12 +6,13 @@ use crate::diagnostic::Diagnostic;
 use crate::limits::size;
 use regex_automata::meta;
 use std::collections::HashMap;
+use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 const LARGEST: usize = 1 << 20;
 
 /// Two are equal when their texts are.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Regex {
     text: Arc<str>,
     compiled: Arc<meta::Regex>,
@@ -20,6 +21,12 @@ pub(crate) struct Regex {
 impl Regex {
     pub(crate) fn is_match(&self, name: &str) -> bool {
         self.compiled.is_match(name)
+    }
+}
+
+impl fmt::Debug for Regex {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Regex").field(&self.text).finish()
     }
 }
 
@@ -46,8 +53,9 @@ impl Regexes {
             return regex.clone();
         }
         known.check_room(text, limits)?;
-        let regex = known.compile(text.into());
-        known.by_text.insert(text.into(), regex.clone());
+        let text = Arc::from(text);
+        let regex = known.compile(Arc::clone(&text));
+        known.by_text.insert(text, regex.clone());
         regex
     }
 }

@@ -303,3 +303,10 @@ fn code_can_add_to_an_entry_from_a_file_in_any_syntax() {
         assert_eq!(argv(&server(&config, &scope(&[]))), ["a", "1"]);
     }
 }
+
+#[test]
+fn debug_shows_a_filters_regex_and_not_its_automaton() {
+    let entry = json!({"command": "x", "include_tools": ["/get_.+/"]});
+    let shown = format!("{:?}", ready(resolve(entry, &scope(&[]))));
+    assert!(shown.contains(r#"Regex("get_.+")"#) && shown.len() < 2000, "{shown}");
+}
