@@ -68,14 +68,11 @@ impl Builder {
     /// Adds the members with new keys from `sources`, each a map or a list of maps.
     pub(super) fn merge(&mut self, open: &Open, sources: &[Value]) {
         let Self { tree, pending } = self;
-        let within = |value: Value, shape| {
-            if value.shape == shape { tree.elements(value.contents) } else { &[] }
-        };
         let maps = sources.iter().flat_map(|&source| {
-            within(source, Shape::List).iter().map(|item| item.value).chain([source])
+            tree.elements(source, Shape::List).iter().map(|item| item.value).chain([source])
         });
         let mut keys: HashSet<_> = pending[open.0..].iter().map(|it| tree.text(it.key)).collect();
-        let members = maps.flat_map(|map| within(map, Shape::Map));
+        let members = maps.flat_map(|map| tree.elements(map, Shape::Map));
         pending.extend(members.filter(|member| keys.insert(tree.text(member.key))));
     }
 

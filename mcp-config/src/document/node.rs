@@ -57,6 +57,10 @@ impl<'t> Node<'t> {
         Self { tree, shape, contents, at }
     }
 
+    fn value(self) -> Value {
+        Value { shape: self.shape, contents: self.contents, at: self.at }
+    }
+
     pub(crate) fn shape(self) -> Shape {
         self.shape
     }
@@ -76,7 +80,7 @@ impl<'t> Node<'t> {
     }
 
     fn elements(self, shape: Shape) -> &'t [Element] {
-        if self.shape == shape { self.tree.elements(self.contents) } else { &[] }
+        self.tree.elements(self.value(), shape)
     }
 
     /// A list's items. Anything else has none.
@@ -150,11 +154,6 @@ impl<'t> Node<'t> {
 
     /// For a string that holds a JSON map or list, that value; otherwise the node itself.
     pub(crate) fn unpacked(self, limits: Limits) -> Result<Self, Diagnostic> {
-        let Self { tree, shape, contents, at } = self;
-        if shape == Shape::Text {
-            tree.unpack(Value { shape, contents, at }, limits)
-        } else {
-            Ok(self)
-        }
+        if self.shape == Shape::Text { self.tree.unpack(self.value(), limits) } else { Ok(self) }
     }
 }

@@ -4,7 +4,6 @@
 use super::{Builder, Log, Node, check_values, json};
 use crate::Limits;
 use crate::diagnostic::{Diagnostic, Span};
-
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
@@ -72,8 +71,9 @@ impl Tree {
         &self.texts[part.range()]
     }
 
-    pub(super) fn elements(&self, part: Span) -> &[Element] {
-        &self.elements[part.range()]
+    /// The elements of `value`, which has none unless it is of this `shape`.
+    pub(super) fn elements(&self, value: Value, shape: Shape) -> &[Element] {
+        if value.shape == shape { &self.elements[value.contents.range()] } else { &[] }
     }
 
     /// The JSON in the string `value`. Each use counts against the limit on values.

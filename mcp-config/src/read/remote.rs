@@ -69,7 +69,6 @@ impl Reader<'_> {
         let Some(token) = node.text() else {
             return self.report(node.mismatch("a token").in_field(field));
         };
-
         let has_scheme = token.get(..7).is_some_and(|start| start.eq_ignore_ascii_case("bearer "));
         let prefix = if has_scheme { "" } else { "Bearer " };
         let value = self.header_value_behind(prefix, node, field);
