@@ -87,7 +87,7 @@ impl Host<'_> {
 
     /// Starts the gateway on a free port, and returns it with its URL.
     pub(super) fn gateway(&self, args: &[&str]) -> Result<(Process, String)> {
-        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0"]);
+        let mut command = self.command(&["serve", "--listen", "127.0.0.1:0", "--open"]);
         let (gateway, origin) = self.sandbox.serve(command.args(args))?;
         Ok((gateway, origin + "/mcp"))
     }

@@ -12,7 +12,8 @@ use crate::options::{Options, duration};
 
 #[derive(Args)]
 pub(crate) struct ServeArgs {
-    /// Serve Streamable HTTP on this address, as in 127.0.0.1:8080, in place of stdio
+    /// Serve Streamable HTTP on this address, as in 127.0.0.1:8080, in place of stdio. Needs
+    /// --token-env, --agents or --open
     #[arg(long, value_name = "HOST:PORT", value_parser = address)]
     pub(super) listen: Option<SocketAddr>,
 
@@ -27,6 +28,10 @@ pub(crate) struct ServeArgs {
     /// Guard /mcp with the bearer token in this variable
     #[arg(long, value_name = "VAR", requires = "listen", conflicts_with = "agents")]
     pub(super) token_env: Option<String>,
+
+    /// Serve /mcp with no token, to every account on this machine. For loopback addresses only
+    #[arg(long, requires = "listen", conflicts_with_all = ["agents", "token_env"])]
+    pub(super) open: bool,
 
     /// Accept requests with this Origin, as in https://app.example.com
     #[arg(long, value_name = "ORIGIN", requires = "listen")]

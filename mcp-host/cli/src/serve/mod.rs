@@ -44,6 +44,7 @@ fn check_options(args: &ServeArgs, context: &Context) -> Result<(), Problem> {
     let is_url = args.server().is_some_and(|typed| crate::context::server_id(typed) != typed);
     let names_agent =
         options.agent_id.is_some() || options.agent_dir.is_some() || options.passthrough;
+    let is_guarded = args.agents.is_some() || args.token_env.is_some();
     Err(if options.project {
         Problem::usage("`serve` looks for no files, so it takes no --project")
             .with_help("name the files with -c")
@@ -58,6 +59,12 @@ fn check_options(args: &ServeArgs, context: &Context) -> Result<(), Problem> {
         Problem::usage(
             "with --listen, a caller's headers come from its request, not from -H or --metadata",
         )
+    } else if args.listen.is_some() && !is_guarded && !args.open {
+        Problem::usage("with no token, whoever can connect could use your servers and their keys")
+            .with_help(
+                "add --token-env VAR or --agents FILE; or --open, to let in every account on \
+                 this machine",
+            )
     } else {
         return Ok(());
     })
@@ -152,7 +159,7 @@ fn problem(error: Error) -> Problem {
     let problem = Problem::usage(with_cause(&error));
     match error.kind() {
         mcp_host_gateway::ErrorKind::Unguarded => {
-            problem.with_help("add --token-env VAR, or --agents FILE")
+            problem.with_help("use --token-env VAR or --agents FILE in place of --open")
         }
         _ => problem,
     }

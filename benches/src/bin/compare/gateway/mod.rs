@@ -63,7 +63,7 @@ fn gateways(sandbox: &Sandbox, server: &HttpServer) -> Result<Vec<Side<'static>>
         for workers in worker_counts()? {
             let gateway = Process::listening(|address| {
                 let mut command = serve(sandbox, &config, address)?;
-                command.env("TOKIO_WORKER_THREADS", workers.to_string());
+                command.arg("--open").env("TOKIO_WORKER_THREADS", workers.to_string());
                 Ok(command)
             })?;
             let route = Route { era, path: "/mcp", tool: "bench__echo" };

@@ -100,7 +100,8 @@ async fn interrupt(
     ms: u32,
 ) -> (Option<i32>, bool) {
     let sandbox = Sandbox::with_servers([("s", server.entry())]);
-    let gateway = sandbox.start(&format!("-c mcp.json serve --listen 127.0.0.1:0 {options}"));
+    let gateway =
+        sandbox.start(&format!("-c mcp.json serve --listen 127.0.0.1:0 --open {options}"));
     let client = client(json!({"url": origin(&gateway) + "/mcp"}));
     let (call, ()) = tokio::join!(echo(&client, "s__sleep", json!({"ms": ms})), async {
         server.wait_for(|record| record.runs("sleep").len() == 1).await;

@@ -101,9 +101,14 @@ fn what_cannot_be_served_is_refused_with_its_cause() {
         ("-c mcp.json serve --server crmm".into(), "no server named `crmm`; did you mean `crm`?"),
         ("-c mcp.json serve --agents agents.json".into(), "--listen"),
         ("-c mcp.json serve --listen 8080".into(), "a host and a port"),
-        (format!("-c mcp.json serve --listen {}", taken.local_addr().unwrap()), "can't listen on"),
-        (format!("{listen} --allow-origin '*'"), "an allowed origin"),
-        (format!("{listen} --allow-host proxy:8443"), "an allowed host"),
+        (
+            format!("-c mcp.json serve --open --listen {}", taken.local_addr().unwrap()),
+            "can't listen on",
+        ),
+        (format!("{listen} --open --allow-origin '*'"), "an allowed origin"),
+        (format!("{listen} --open --allow-host proxy:8443"), "an allowed host"),
+        (listen.into(), "add --token-env VAR or --agents FILE; or --open"),
+        (format!("{listen} --open --token-env EMPTY"), "cannot be used with"),
         (format!("{listen} --token-env UNSET"), "is not set"),
         (format!("{listen} --token-env EMPTY"), "is empty"),
         (format!("{listen} --agents agents.json"), "no `token`"),
@@ -119,7 +124,7 @@ fn a_json_log_has_fatal_errors_as_json_too() {
     let sandbox = Sandbox::with_servers([]);
     sandbox.write("bad.json", "{");
     let taken = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    let busy = format!("-c mcp.json --listen {}", taken.local_addr().unwrap());
+    let busy = format!("-c mcp.json --open --listen {}", taken.local_addr().unwrap());
     for (options, kind) in [("-c bad.json", "config"), ("", "usage"), (&busy, "usage")] {
         for flag in ["--log-format json", "--json"] {
             let ended = sandbox.run(&format!("serve {options} {flag}")).exits(2);
@@ -133,7 +138,7 @@ fn a_json_log_has_fatal_errors_as_json_too() {
 
 #[test]
 fn the_allowed_origins_and_hosts_get_in() {
-    let allowed = "--allow-origin https://a.example --allow-origin https://b.example \
+    let allowed = "--open --allow-origin https://a.example --allow-origin https://b.example \
                    --allow-host proxy.example";
     let sandbox = Sandbox::with_servers([]);
     let gateway = sandbox.start(&format!("-c mcp.json serve --listen 127.0.0.1:0 {allowed}"));
