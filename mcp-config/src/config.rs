@@ -72,6 +72,13 @@ impl Config {
         self
     }
 
+    /// Leaves out the entry called `name`, if there is one.
+    #[must_use]
+    pub fn without_server(self, name: &str) -> Self {
+        let others = self.servers().iter().filter(|spec| spec.id() != name).cloned();
+        Self::from_iter(others).with_diagnostics(self.0.diagnostics.iter().cloned())
+    }
+
     pub(crate) fn with_capacity(count: usize) -> Self {
         Self(Arc::new(Contents {
             servers: Vec::with_capacity(count),

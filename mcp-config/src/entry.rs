@@ -8,7 +8,7 @@ use crate::origin::Origin;
 use crate::read::Kept;
 use crate::template::Text;
 use http::HeaderName;
-use mcp_host_core::{ProtocolVersion, headers};
+use mcp_host_core::{ProtocolVersion, Secret, headers};
 use mcp_interp::{Key, Source};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
@@ -94,8 +94,20 @@ pub(crate) struct Remote {
     pub(crate) passthrough: Passthrough,
     /// Every header of a caller that the entry names.
     pub(crate) caller_names: Vec<HeaderName>,
+    pub(crate) headers_helper: Option<Box<HeadersHelper>>,
     pub(crate) ca_file: Option<Box<Text>>,
+    pub(crate) client_cert: Option<Box<Text>>,
+    pub(crate) client_key: Option<Box<Text>>,
+    pub(crate) allows_insecure_http: bool,
     pub(crate) oauth: OAuthBlock,
+}
+
+/// A shell command that prints headers. No value is ever pasted into it: the shell gets the
+/// variables that it names.
+pub(crate) struct HeadersHelper {
+    pub(crate) line: Secret,
+    /// The line, parsed only to learn those names.
+    pub(crate) text: Text,
 }
 
 pub(crate) struct Header {
@@ -165,6 +177,8 @@ impl Entry {
             .chain(local.env.iter().map(|(_, value)| value))
             .chain(local.env_files.iter().chain(local.cwd.as_deref()))
             .chain(remote.url.iter().chain(remote.ca_file.as_deref()))
+            .chain(remote.client_cert.as_deref().into_iter().chain(remote.client_key.as_deref()))
+            .chain(remote.headers_helper.as_ref().map(|helper| &helper.text))
             .chain(remote.oauth.fields.iter().map(|(_, value)| value));
         others
             .map(|text| (text, false))

@@ -1,9 +1,23 @@
 //! Which of a server's tools are offered.
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, printable};
 use crate::origin::Origin;
 use crate::regexes::Regex;
+use crate::suggest::{fold, nearest};
 use std::sync::Arc;
+
+/// In a shorter part of a glob, one letter makes another word, as in `get_*` and `set_*`.
+const SHORTEST_STEM: usize = 5;
+
+/// A tool that is neither listed nor callable, because an exclusion was probably meant for it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct WithheldTool {
+    /// The tool's name, as its server lists it.
+    pub name: String,
+    /// Why, and what to change in the config. It is safe to print.
+    pub reason: String,
+}
 
 /// A name, a `*` glob or a `/regex/`.
 #[derive(Clone, Debug, PartialEq)]
@@ -26,6 +40,55 @@ impl Pattern {
             Self::Glob(glob) => glob_matches(glob, name),
         }
     }
+
+    fn text(&self) -> &str {
+        match self {
+            Self::Regex(regex) => regex.text(),
+            Self::Glob(glob) => glob,
+        }
+    }
+
+    /// Only a pattern with `__` is held against catalogue names. Otherwise `git*` would hide every
+    /// tool of a server called `github`.
+    fn is_qualified(&self) -> bool {
+        self.text().contains("__")
+    }
+
+    /// Whether it matches the tool's own name, `SERVER__TOOL`, or Claude Code's `mcp__SERVER__TOOL`.
+    fn names_tool(&self, server: &str, tool: &str) -> bool {
+        let qualified = |prefix| self.matches(&format!("{prefix}{server}__{tool}"));
+        self.matches(tool) || (self.is_qualified() && (qualified("") || qualified("mcp__")))
+    }
+
+    fn nearly_spells(&self, server: &str, tool: &str) -> bool {
+        let Self::Glob(glob) = self else { return false };
+        let qualified = glob.strip_prefix("mcp__").unwrap_or(glob).split_once("__");
+        match qualified {
+            Some((prefix, rest)) if nearest(prefix, [server]).is_some() => {
+                nearly_matches(rest, tool)
+            }
+            _ => nearly_matches(glob, tool),
+        }
+    }
+}
+
+fn nearly_matches(glob: &str, name: &str) -> bool {
+    if !glob.contains('*') {
+        return nearest(glob, [name]).is_some();
+    }
+    let spelling = |text: &str| text.trim().to_lowercase().replace('-', "_");
+    if glob_matches(&spelling(glob), &spelling(name)) {
+        return true;
+    }
+    // A slip in the stem of `stem*` or `*stem`.
+    let (stem, name) = (fold(glob.trim_matches('*')), fold(name));
+    let part = |length: usize| match (glob.starts_with('*'), glob.ends_with('*')) {
+        (false, true) => name.get(..length),
+        (true, false) => name.get(name.len().checked_sub(length)?..),
+        _ => None,
+    };
+    stem.len() >= SHORTEST_STEM
+        && nearest(&stem, (stem.len() - 1..=stem.len() + 1).filter_map(part)).is_some()
 }
 
 fn glob_matches(glob: &str, name: &str) -> bool {
@@ -91,6 +154,42 @@ impl ToolFilter {
                 .rfind(|(pattern, _)| pattern.matches(&name))
                 .is_none_or(|(_, on)| *on)
         };
-        self.names.selects(&[tool]) && (self.switches.is_empty() || switched_on())
+        let Selector { include, exclude } = &self.names;
+        include.as_ref().is_none_or(|patterns| patterns.iter().any(|it| it.matches(tool)))
+            && !exclude.iter().any(|pattern| pattern.names_tool(server, tool))
+            && (self.switches.is_empty() || switched_on())
+    }
+
+    pub(crate) fn withheld(
+        &self,
+        server: &str,
+        listed: &[&str],
+        catalogue_name: impl Fn(&str) -> String,
+    ) -> Vec<WithheldTool> {
+        let names_in_catalogue = |pattern: &Pattern, tool| {
+            pattern.is_qualified() && pattern.matches(&catalogue_name(tool))
+        };
+        let is_idle = |pattern: &&Pattern| {
+            !listed
+                .iter()
+                .any(|it| pattern.names_tool(server, it) || names_in_catalogue(pattern, it))
+        };
+        let idle: Vec<_> = self.names.exclude.iter().filter(is_idle).collect();
+        let mut withheld = Vec::new();
+        for &tool in listed.iter().filter(|tool| self.allows(server, tool)) {
+            let reason = if self.names.exclude.iter().any(|it| names_in_catalogue(it, tool)) {
+                format!("the config excludes `{tool}` by its catalogue name")
+            } else if let Some(slip) = idle.iter().find(|it| it.nearly_spells(server, tool)) {
+                format!(
+                    "`{tool}` is withheld, since the exclusion `{}` matches no tool and nearly \
+                     spells it; correct that exclusion, or remove it",
+                    slip.text()
+                )
+            } else {
+                continue;
+            };
+            withheld.push(WithheldTool { name: tool.to_owned(), reason: printable(reason) });
+        }
+        withheld
     }
 }

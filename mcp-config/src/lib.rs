@@ -28,10 +28,11 @@ mod resolved;
 mod schema;
 mod scope;
 mod spec;
-mod suggest;
 mod template;
 mod text;
 mod variables;
+
+use mcp_host_core::suggest;
 
 pub use agent::{AgentIdentity, InvalidAgent};
 pub use agents_file::{AgentEntry, AgentsFile};
@@ -41,6 +42,7 @@ pub use diagnostic::{ConfigError, Diagnostic, Level};
 pub use dialect::{Dialect, UnknownDialect};
 pub use env_file::EnvFile;
 pub use explain::{Explained, Explanation, Part, Provenance};
+pub use filter::WithheldTool;
 pub use header::{ConfiguredHeader, Passthrough, Rendered};
 pub use input::Input;
 pub use limits::Limits;

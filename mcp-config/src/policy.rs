@@ -43,8 +43,8 @@ impl Policy {
         self
     }
 
-    /// Which files `${file:…}`, `envFile` and `ca_file` may name. `allows` gets an absolute path with
-    /// links and `..` resolved.
+    /// Which files `${file:…}`, `envFile`, `ca_file`, `client_cert` and `client_key` may name.
+    /// `allows` gets an absolute path with links and `..` resolved.
     pub fn files(mut self, allows: impl Fn(&Path) -> bool + Send + Sync + 'static) -> Self {
         self.files.push(Arc::new(allows));
         self
@@ -56,14 +56,15 @@ impl Policy {
         self
     }
 
-    /// Whether entries may start programs, by `command` or by any means that a later release adds.
+    /// Whether entries may start programs, by `command`, `headersHelper` or any later means.
     /// One that may can also do all that the other checks forbid.
     pub fn stdio(self, allowed: bool) -> Self {
         Self { denies_stdio: !allowed, ..self }
     }
 
     /// Allows only what both allow.
-    pub(crate) fn and(mut self, Self { variables, files, urls, denies_stdio }: Self) -> Self {
+    pub fn and(mut self, other: Self) -> Self {
+        let Self { variables, files, urls, denies_stdio } = other;
         self.variables.extend(variables);
         self.files.extend(files);
         self.urls.extend(urls);

@@ -19,6 +19,10 @@ pub(crate) struct Regex {
 }
 
 impl Regex {
+    pub(crate) fn text(&self) -> &str {
+        &self.text
+    }
+
     pub(crate) fn is_match(&self, name: &str) -> bool {
         self.compiled.is_match(name)
     }

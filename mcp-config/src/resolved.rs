@@ -1,7 +1,7 @@
 use crate::entry::SharedTimes;
 use crate::filter::ToolFilter;
-use crate::{ConfiguredHeader, Passthrough};
-use mcp_host_core::{Endpoint, OAuthSettings, ProtocolVersion, Scrubber};
+use crate::{ConfiguredHeader, Passthrough, WithheldTool};
+use mcp_host_core::{Command, Endpoint, OAuthSettings, ProtocolVersion, Scrubber};
 use smallvec::SmallVec;
 use smol_str::SmolStr;
 use std::sync::Arc;
@@ -25,7 +25,7 @@ pub enum OAuthMode {
 
 /// A server that is ready to connect to. Clones are cheap, and `Debug` shows no value.
 ///
-/// Two are equal when a connection made for one would serve the other.
+/// Two are equal when all their settings are. See also [`same_connection`](Self::same_connection).
 #[derive(Clone, Debug, PartialEq)]
 pub struct ResolvedServer(pub(crate) Arc<Resolved>);
 
@@ -41,32 +41,47 @@ pub(crate) struct Resolved {
     pub(crate) oauth: Option<Box<OAuthMode>>,
     pub(crate) passthrough: Passthrough,
     pub(crate) headers: SmallVec<[ConfiguredHeader; 1]>,
+    pub(crate) headers_helper: Option<Box<Command>>,
+    pub(crate) allows_credentials: bool,
     pub(crate) scrubber: Scrubber,
 }
 
-impl PartialEq for Resolved {
-    /// The scrubber is left out: it holds the names of variables, which no server sees.
-    fn eq(&self, other: &Self) -> bool {
+impl Resolved {
+    fn connection(&self) -> impl PartialEq {
+        // The scrubber holds the names of variables, which no server sees.
         let Self {
             id,
             endpoint,
             falls_back,
-            times,
+            times: _,
             protocol,
-            filter,
+            filter: _,
             oauth,
             passthrough,
             headers,
+            headers_helper,
+            allows_credentials,
             scrubber: _,
         } = self;
-        (id, endpoint, falls_back, times, protocol)
-            == (&other.id, &other.endpoint, &other.falls_back, &other.times, &other.protocol)
-            && (filter, oauth, passthrough, headers)
-                == (&other.filter, &other.oauth, &other.passthrough, &other.headers)
+        let credentials = (oauth, passthrough, headers, headers_helper, allows_credentials);
+        (id, endpoint, falls_back, protocol, credentials)
+    }
+}
+
+impl PartialEq for Resolved {
+    fn eq(&self, other: &Self) -> bool {
+        self.connection() == other.connection()
+            && (&self.times, &self.filter) == (&other.times, &other.filter)
     }
 }
 
 impl ResolvedServer {
+    /// Whether a connection made for one would serve the other: they differ at most in time-outs
+    /// and tool filters.
+    pub fn same_connection(&self, other: &Self) -> bool {
+        self.0.connection() == other.0.connection()
+    }
+
     /// The server's name in the config.
     pub fn id(&self) -> &str {
         &self.0.id
@@ -118,6 +133,40 @@ impl ResolvedServer {
     pub fn allows_tool(&self, name: &str, definition: &str) -> bool {
         self.allows_tool_name(name)
             && self.0.filter.as_ref().is_none_or(|filter| filter.allows_tags(definition))
+    }
+
+    /// Whether [`withheld_tools`](Self::withheld_tools) could name a tool, so that a call has to
+    /// wait for the server's list.
+    pub fn may_withhold_tools(&self) -> bool {
+        self.0.filter.as_ref().is_some_and(|filter| !filter.names.exclude.is_empty())
+    }
+
+    /// The tools that the filters let through by name, and that must not be offered all the same:
+    /// an exclusion matches no tool and nearly spells them, or it matches their catalogue name.
+    ///
+    /// `listed` is every tool that the server lists, before any filter. `catalogue_name` gives the
+    /// name under which clients see one.
+    pub fn withheld_tools(
+        &self,
+        listed: &[&str],
+        catalogue_name: impl Fn(&str) -> String,
+    ) -> Vec<WithheldTool> {
+        match &self.0.filter {
+            Some(filter) => filter.withheld(&self.0.id, listed, catalogue_name),
+            None => Vec::new(),
+        }
+    }
+
+    /// False if the URL is plain HTTP to a public address, and the entry lacks
+    /// `allow_insecure_http`. Neither a caller's credential nor an OAuth token may then be sent.
+    pub fn allows_credentials(&self) -> bool {
+        self.0.allows_credentials
+    }
+
+    /// The command that prints a JSON object of headers, which win over the configured ones. It is
+    /// to be run on connecting and after a 401.
+    pub fn headers_helper(&self) -> Option<&Command> {
+        self.0.headers_helper.as_deref()
     }
 
     /// What the entry says about OAuth.

@@ -60,7 +60,7 @@ fn of_role(role: Role) -> Value {
             names
         }
         Role::InheritEnv | Role::Passthrough => json!({ "anyOf": [{ "type": "boolean" }, names] }),
-        Role::Disabled | Role::Enabled => json!({ "type": "boolean" }),
+        Role::Disabled | Role::Enabled | Role::AllowInsecureHttp => json!({ "type": "boolean" }),
         Role::OAuth => json!({ "anyOf": [object(OWN_OAUTH), { "type": "boolean" }] }),
         Role::Time(Clock::Idle, _) => json!({ "anyOf": [time, { "const": false }] }),
         Role::Time(..) => time,

@@ -101,6 +101,12 @@ impl Reader<'_> {
             Role::RequestOptions => self.request_options(node, field),
             Role::Passthrough => self.passthrough(node, field),
             Role::CaFile => self.remote.ca_file = self.unless_empty(node, field),
+            Role::ClientCert => self.remote.client_cert = self.unless_empty(node, field),
+            Role::ClientKey => self.remote.client_key = self.unless_empty(node, field),
+            Role::HeadersHelper => self.headers_helper(node, field),
+            Role::AllowInsecureHttp => {
+                self.remote.allows_insecure_http = self.switch(node, field) == Some(true);
+            }
             Role::OAuth => self.oauth(node, field),
             Role::Auth => self.auth(node, field),
             Role::OAuthField(which) => self.oauth_field(which, node, field),
@@ -126,7 +132,11 @@ impl Reader<'_> {
         local.env.shrink_to_fit();
         entry.fields = match entry.kind {
             Kind::Stdio => Fields::Local(local),
-            Kind::Http { .. } | Kind::Sse if local.env.is_empty() => Fields::Remote(remote),
+            Kind::Http { .. } | Kind::Sse
+                if local.env.is_empty() && remote.headers_helper.is_none() =>
+            {
+                Fields::Remote(remote)
+            }
             _ => Fields::Both(Box::new((local, remote))),
         };
         let mut problems = std::mem::take(&mut entry.diagnostics);

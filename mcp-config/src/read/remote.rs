@@ -4,10 +4,11 @@ use super::entry::Reader;
 use crate::Passthrough;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::document::Node;
-use crate::entry::Header;
+use crate::entry::{Header, HeadersHelper};
 use crate::template::{Text, Usage};
 use http::HeaderName;
 use mcp_host_core::headers;
+use mcp_interp::{Form, Syntax};
 use std::collections::HashSet;
 
 impl Reader<'_> {
@@ -87,6 +88,18 @@ impl Reader<'_> {
             value,
         };
         self.remote.headers.extend(value.map(header));
+    }
+
+    pub(super) fn headers_helper(&mut self, node: Node, field: &str) {
+        if node.is_empty() {
+            return;
+        }
+        let syntax = Syntax::new().with(Form::Dollar).lenient();
+        if let (Some(text), Some(line)) =
+            (self.text_in((syntax, Usage::Shell), node, field), node.text())
+        {
+            self.remote.headers_helper = Some(Box::new(HeadersHelper { line: line.into(), text }));
+        }
     }
 
     pub(super) fn request_options(&mut self, node: Node, field: &str) {

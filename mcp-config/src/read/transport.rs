@@ -108,6 +108,13 @@ impl Reader<'_> {
     }
 
     fn drop_local_fields(&mut self, is_stated: bool) {
+        if self.remote.headers_helper.is_some() && self.local.command.is_none() {
+            // The environment and the directory are the helper's.
+            if let Some(arg) = std::mem::take(&mut self.local.args).first() {
+                self.misplaced(arg, "a server with a `url`", is_stated);
+            }
+            return;
+        }
         let Local { command, args, mut env, env_files, cwd, .. } = std::mem::take(&mut self.local);
         if self.has(Quirk::EnvFeedsHeaders) {
             self.local.env = std::mem::take(&mut env);

@@ -96,7 +96,12 @@ impl<'a> Expander<'a> {
     }
 
     /// A key that can't be read, as opposed to one that is unset, sets `refused` and gives a filler.
-    fn lookup(&mut self, text: &Text, key: Key<'_>, refused: &mut bool) -> Option<String> {
+    pub(super) fn lookup(
+        &mut self,
+        text: &Text,
+        key: Key<'_>,
+        refused: &mut bool,
+    ) -> Option<String> {
         let need = self.origin.need(key);
         let value = self.read(need).and_then(|value| self.count(value)).unwrap_or_else(|problem| {
             if self.reported.insert(key.to_string()) {

@@ -5,10 +5,11 @@ use super::secrets;
 use crate::EnvFile;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Quirk;
-use crate::entry::{Inherit, Local};
+use crate::entry::{Entry, HeadersHelper, Inherit, Local};
 use crate::explain::{Part, Provenance};
 use crate::template::Text;
 use mcp_host_core::{Command, Secret};
+use mcp_interp::Source;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -28,6 +29,16 @@ const BASE: &[&str] = &[
 
 /// By name, so that the order in which the environment lists them can't make two resolutions differ.
 type Environment = BTreeMap<String, Secret>;
+
+fn placed(mut command: Command, environment: Environment, cwd: Option<PathBuf>) -> Command {
+    for (name, value) in environment {
+        command = command.with_env(name, value);
+    }
+    match cwd {
+        Some(cwd) => command.with_cwd(path_text(&cwd)),
+        None => command,
+    }
+}
 
 impl Expander<'_> {
     pub(super) fn command(&mut self, local: &Local) -> Option<Command> {
@@ -55,10 +66,39 @@ impl Expander<'_> {
         let args = self.arguments(words.iter().chain(&local.args));
         let environment = self.environment(local);
         let command = args.into_iter().fold(Command::new(name?), Command::with_arg);
-        let command = environment
-            .into_iter()
-            .fold(command, |command, (name, value)| command.with_env(name, value));
-        Some(cwd.iter().fold(command, |command, cwd| command.with_cwd(path_text(cwd))))
+        Some(placed(command, environment, cwd))
+    }
+
+    /// The shell that runs the entry's `headersHelper`.
+    pub(super) fn headers_helper(
+        &mut self,
+        entry: &Entry,
+        url: Option<&Secret>,
+    ) -> Option<Command> {
+        let HeadersHelper { line, text } = entry.remote().headers_helper.as_deref()?;
+        if !self.scope.policy.allows_stdio() {
+            return self.invalid(text, forbidden("starting a program"));
+        }
+        self.explain(|| Part::Setting(text.field.to_string()), Some(line.expose()));
+        let cwd = self.cwd(entry.local());
+        let mut environment = self.environment(entry.local());
+        let mut shell = if cfg!(windows) {
+            Command::new("cmd").with_arg("/C")
+        } else {
+            Command::new("/bin/sh").with_arg("-c")
+        };
+        environment.insert("CLAUDE_CODE_MCP_SERVER_NAME".to_owned(), entry.id.as_str().into());
+        environment.insert("CLAUDE_CODE_MCP_SERVER_URL".to_owned(), url?.clone());
+        let named =
+            text.keys().filter(|key| matches!(key.source(), Source::Variable | Source::Env));
+        for key in named.filter(|key| !environment.contains_key(key.name())) {
+            // One that is not set may be the script's own.
+            if let Some(value) = self.lookup(text, key, &mut false) {
+                shell = shell.with_env(key.name(), value);
+            }
+        }
+        self.provenance.clear();
+        Some(placed(shell.with_arg(line.clone()), environment, cwd))
     }
 
     fn program(&mut self, name: &str, text: &Text) -> Option<String> {

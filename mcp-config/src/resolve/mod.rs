@@ -1,5 +1,6 @@
 //! The one way from an entry and a scope to a server.
 
+mod cleartext;
 mod expander;
 mod local;
 mod oauth;
@@ -74,6 +75,9 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
     let endpoint = expander.address(entry.remote(), endpoint);
     let headers = expander.headers(entry);
     let oauth = expander.oauth(&entry.remote().oauth);
+    let headers_helper = expander.headers_helper(entry, endpoint.url()).map(Box::new);
+    let allows_credentials =
+        expander.allows_credentials(entry.remote(), &endpoint, &headers, &oauth);
     Some(ResolvedServer(Arc::new(Resolved {
         id: entry.id.clone(),
         endpoint,
@@ -84,6 +88,8 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         oauth: (oauth != OAuthMode::Unset).then(|| Box::new(oauth)),
         passthrough: entry.remote().passthrough.clone(),
         headers,
+        headers_helper,
+        allows_credentials,
         scrubber: std::mem::take(&mut expander.scrubber),
     })))
 }

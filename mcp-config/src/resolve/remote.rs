@@ -12,13 +12,13 @@ use mcp_interp::{Key, Source};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smallvec::SmallVec;
 use std::fs::File;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use url::Url;
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 impl<'a> Expander<'a> {
-    /// Adds the URL and the CA file to `endpoint`.
+    /// Adds the URL and the TLS files to `endpoint`.
     pub(super) fn address(&mut self, remote: &Remote, mut endpoint: Endpoint) -> Endpoint {
         if let Some(text) = &remote.url {
             let url = self.expand_with(text, encode_agent);
@@ -33,21 +33,31 @@ impl<'a> Expander<'a> {
                 endpoint = endpoint.with_url(url);
             }
         }
-        if let Some(text) = &remote.ca_file {
-            let path = self.path(text);
-            self.explain(
-                || Part::Setting("ca_file".to_owned()),
-                path.as_deref().and_then(Path::to_str),
-            );
-            // Its contents are the transport's to judge.
-            let mut opened = |path: &Path| {
-                self.existing_file(self.open(path, |it| File::open(it)), text).is_some()
-            };
-            if let Some(path) = path.filter(|path| opened(path)) {
-                endpoint = endpoint.with_ca_file(path);
-            }
+        if let Some(path) = self.pem_file(remote.ca_file.as_deref()) {
+            endpoint = endpoint.with_ca_file(path);
+        }
+        if let Some(path) = self.pem_file(remote.client_cert.as_deref()) {
+            endpoint = endpoint.with_client_cert(path);
+        }
+        if let Some(path) = self.pem_file(remote.client_key.as_deref()) {
+            endpoint = endpoint.with_client_key(path);
+        }
+        if let (None, Some(key)) = (&remote.client_cert, &remote.client_key) {
+            self.problems.push(key.about(Diagnostic::error("a key needs a `client_cert`")));
         }
         endpoint
+    }
+
+    /// The path in `text`, if the file can be opened. Its contents are the transport's to judge.
+    fn pem_file(&mut self, text: Option<&Text>) -> Option<PathBuf> {
+        let text = text?;
+        let path = self.path(text);
+        self.explain(
+            || Part::Setting(text.field.to_string()),
+            path.as_deref().and_then(Path::to_str),
+        );
+        self.existing_file(self.open(path.as_ref()?, |it| File::open(it)), text)?;
+        path
     }
 
     fn checked_url<'u>(&mut self, url: &'u str, text: &Text, is_custom: bool) -> Option<&'u str> {
@@ -76,7 +86,7 @@ impl<'a> Expander<'a> {
     }
 
     pub(super) fn headers(&mut self, entry: &'a Entry) -> SmallVec<[ConfiguredHeader; 1]> {
-        if entry.local().command.is_none() {
+        if entry.local().command.is_none() && entry.remote().headers_helper.is_none() {
             for (name, text) in &entry.local().env {
                 // After a fault, a filler keeps the headers from reporting it again.
                 let value = self.expand(text).unwrap_or_else(|| "?".to_owned());

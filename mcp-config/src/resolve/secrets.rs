@@ -46,6 +46,22 @@ pub(crate) fn is_known_token(value: &str) -> bool {
         && TOKEN_PREFIXES.iter().any(|prefix| value.starts_with(prefix))
 }
 
+/// Whether a header's `value` is a token, whatever the header is called.
+pub(super) fn is_token(value: &str) -> bool {
+    let scheme = value.split_once(' ').map_or("", |(scheme, _)| scheme);
+    scheme.eq_ignore_ascii_case("bearer") || is_known_token(value)
+}
+
+/// Whether the path or the query of `url` holds a likely credential.
+pub(super) fn url_has_credential(url: &str) -> bool {
+    let (path, query) = url.split_once('?').unwrap_or((url, ""));
+    let is_credential = |(name, value): (&str, &str)| {
+        !value.is_empty() && (is_credential_name(name) || is_known_token(value))
+    };
+    path.split('/').skip(3).any(is_known_token)
+        || query.split('&').filter_map(|pair| pair.split_once('=')).any(is_credential)
+}
+
 /// The password in `scheme://user:password@host`.
 pub(crate) fn url_password(text: &str) -> Option<&str> {
     let (login, _) = text.split_once("://")?.1.split(['?', ' ']).next()?.rsplit_once('@')?;

@@ -123,7 +123,6 @@ fn disabled_comes_before_invalid_and_invalid_before_skipped() {
     assert_eq!(state(json!({"url": "ftp://h", "timeout": -1, "enabled": false})), State::Disabled);
     assert_eq!(state(json!({"url": "ftp://h", "headers": {"A": "${UNSET}"}})), State::Invalid);
     assert_eq!(state(json!({"type": "ws", "url": "ws://h"})), State::Skipped);
-    assert_eq!(state(json!({"url": "http://h", "headersHelper": "x"})), State::Skipped);
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! Configs as users write them, through the public API.
 
 mod agents_file;
+mod connections;
 mod diagnostics;
 mod dialects;
 mod discovery;
 mod docs;
 mod entries;
 mod files;
+mod filters;
 mod headers;
 mod limits;
 mod placeholders;

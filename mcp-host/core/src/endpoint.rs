@@ -120,12 +120,14 @@ pub struct Endpoint {
     command: Option<Command>,
     url: Option<Secret>,
     ca_file: Option<Secret>,
+    client_cert: Option<Secret>,
+    client_key: Option<Secret>,
 }
 
 impl Endpoint {
     /// An endpoint that has neither command nor URL yet.
     pub fn new(kind: TransportKind) -> Self {
-        Self { kind, command: None, url: None, ca_file: None }
+        Self { kind, command: None, url: None, ca_file: None, client_cert: None, client_key: None }
     }
 
     /// A child process.
@@ -159,7 +161,19 @@ impl Endpoint {
     /// Trusts the authorities in this PEM file, beside the system's.
     #[must_use]
     pub fn with_ca_file(self, path: impl Into<PathBuf>) -> Self {
-        Self { ca_file: Some(path.into().to_string_lossy().as_ref().into()), ..self }
+        Self { ca_file: Some(secret_path(&path.into())), ..self }
+    }
+
+    /// Presents the certificate chain in this PEM file, for mutual TLS.
+    #[must_use]
+    pub fn with_client_cert(self, path: impl Into<PathBuf>) -> Self {
+        Self { client_cert: Some(secret_path(&path.into())), ..self }
+    }
+
+    /// Takes the client certificate's private key from this PEM file.
+    #[must_use]
+    pub fn with_client_key(self, path: impl Into<PathBuf>) -> Self {
+        Self { client_key: Some(secret_path(&path.into())), ..self }
     }
 
     /// How the server is reached.
@@ -181,4 +195,18 @@ impl Endpoint {
     pub fn ca_file(&self) -> Option<&Path> {
         self.ca_file.as_ref().map(|path| Path::new(path.expose()))
     }
+
+    /// The PEM file of the certificate chain to present.
+    pub fn client_cert(&self) -> Option<&Path> {
+        self.client_cert.as_ref().map(|path| Path::new(path.expose()))
+    }
+
+    /// The PEM file of that certificate's key. Without one, the key is in the certificate's file.
+    pub fn client_key(&self) -> Option<&Path> {
+        self.client_key.as_ref().map(|path| Path::new(path.expose()))
+    }
+}
+
+fn secret_path(path: &Path) -> Secret {
+    path.to_string_lossy().as_ref().into()
 }

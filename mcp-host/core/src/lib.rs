@@ -1,5 +1,6 @@
 #![doc = include_str!("../README.md")]
 
+pub mod address;
 mod auth;
 mod endpoint;
 mod failure;
@@ -9,6 +10,7 @@ mod message;
 mod router;
 mod scrubber;
 mod secret;
+pub mod suggest;
 mod transport;
 mod version;
 

@@ -1,10 +1,12 @@
 //! The shared types, through their public API.
 
+mod address;
 mod headers;
 mod limits;
 mod messages;
 mod router;
 mod scrubber;
+mod suggest;
 
 fn seeded() -> proptest::test_runner::Config {
     proptest::test_runner::Config {

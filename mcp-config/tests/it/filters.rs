@@ -1,0 +1,43 @@
+use crate::support::*;
+use mcp_config::ResolvedServer;
+use serde_json::json;
+
+const LISTED: [&str; 5] = ["echo", "delete_row", "get_row", "a.b", "search"];
+
+fn excluding(pattern: &str) -> ResolvedServer {
+    ready(resolve(json!({"command": "x", "exclude_tools": [pattern]}), &scope(&[])))
+}
+
+fn withheld(pattern: &str) -> Vec<String> {
+    let catalogue_name = |tool: &str| format!("s__{}", tool.replace("a.b", "a_b__0123"));
+    let tools = excluding(pattern).withheld_tools(&LISTED, catalogue_name);
+    tools.into_iter().map(|tool| tool.name).collect()
+}
+
+#[test]
+fn an_exclusion_also_matches_the_catalogue_name() {
+    for pattern in ["s__echo", "s__e*", "mcp__s__echo", "/^s__echo$/"] {
+        let server = excluding(pattern);
+        assert!(
+            !server.allows_tool_name("echo") && server.allows_tool_name("get_row"),
+            "{pattern}"
+        );
+    }
+    assert!(excluding("s*").allows_tool_name("echo"));
+    assert_eq!(withheld("s__a_b__0123"), ["a.b"]);
+}
+
+#[test]
+fn an_exclusion_that_matches_nothing_withholds_what_it_nearly_spells() {
+    for pattern in ["ehco", "Echo", "s__ehco"] {
+        assert_eq!(withheld(pattern), ["echo"], "{pattern}");
+    }
+    for pattern in ["deleteRows", "delte_*", "Delete-*"] {
+        assert_eq!(withheld(pattern), ["delete_row"], "{pattern}");
+    }
+    for pattern in ["echo", "gone", "set_*", "other__echo"] {
+        assert_eq!(withheld(pattern), [""; 0], "{pattern}");
+    }
+    let tools = excluding("ehco").withheld_tools(&LISTED, str::to_owned);
+    assert!(tools[0].reason.contains("the exclusion `ehco` matches no tool"));
+}
