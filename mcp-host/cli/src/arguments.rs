@@ -43,6 +43,10 @@ impl Untyped {
         Ok(Self { object, pairs })
     }
 
+    pub(crate) fn needs_types(&self) -> bool {
+        !self.pairs.is_empty()
+    }
+
     /// The arguments as one object. Its numbers and the order of its keys are as they were typed.
     pub(crate) fn typed(self, parameters: &Parameters) -> Result<Box<RawValue>, String> {
         if let (Some(object), []) = (&self.object, &self.pairs[..]) {

@@ -1,7 +1,7 @@
 //! The frame of every command that connects: set a host up, do the work, and always clean up.
 
 use mcp_host::config::State;
-use mcp_host::{AgentHandle, Caller, Config, Handlers, Host, Server};
+use mcp_host::{Caller, Config, Handlers, Host, Server};
 use serde_json::Value;
 use tokio::runtime::Builder;
 
@@ -80,12 +80,7 @@ pub(crate) fn until_stopped(work: impl AsyncFnOnce(&mut Option<Session>) -> Outc
 }
 
 impl Client<'_> {
-    /// The agent of the options.
-    pub(crate) fn agent(&self) -> Result<AgentHandle, Problem> {
-        self.context.agent_on(&self.host, self.metadata.is_some())
-    }
-
-    /// That agent, working for the caller of the options if there is one.
+    /// The agent of the options, working for their caller if there is one.
     pub(crate) fn caller(&self) -> Result<Caller, Problem> {
         self.context.caller(&self.host, self.metadata.as_ref())
     }

@@ -146,6 +146,15 @@ impl Problem {
         Self::new(ErrorKind::Overloaded, format!("can't start: {error}"))
     }
 
+    /// Names the server that it is about.
+    pub(crate) fn of_server(mut self, id: &str) -> Self {
+        let prefix = format!("server `{}`: ", ui::inline(id));
+        self.0.message.insert_str(0, &prefix);
+        self.0.reason_start = prefix.len();
+        self.0.server = Some(id.to_owned());
+        self
+    }
+
     /// Says what to do about it.
     pub(crate) fn with_help(mut self, help: impl Display) -> Self {
         self.0.help = Some(help.to_string());

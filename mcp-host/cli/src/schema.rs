@@ -12,6 +12,7 @@ const MAX_STEPS: usize = 256;
 const MAX_SHOWN_CHOICES: usize = 6;
 
 /// The properties of an object schema, in the order in which they were written.
+#[derive(Default)]
 pub(crate) struct Parameters {
     root: Value,
     names: Vec<String>,

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use console::style;
 use mcp_host::config::Diagnostic;
-use mcp_host::{ErrorKind, PromptMessage, Request, Server, ServerState, Tool};
+use mcp_host::{ErrorKind, PromptMessage, Request, Server, ServerState};
 use tracing::Level;
 
 use crate::args::{CallArgs, PromptArgs, ReadArgs};
@@ -21,10 +21,13 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
     let arguments = Untyped::read(&args.arguments)?;
     let mut renderer = Renderer::new(&args.saving, &args.tool)?;
     client::run(context, Needs::server(&args.server), async |client| {
-        let server = client.server(&*client.agent()?, &args.server)?;
-        let typed = |tool: &Tool| arguments.typed(&Parameters::of_schema(&tool.input_schema()));
-        let request = server.call_with(&args.tool, typed);
-        let request = client.metadata.iter().fold(request, Request::for_caller);
+        let server = client.server(&client.caller()?, &args.server)?;
+        let parameters = match arguments.needs_types() {
+            true => parameters(&server, &args.tool).await?,
+            false => Parameters::default(),
+        };
+        let arguments = arguments.typed(&parameters).map_err(|cause| mistyped(&server, cause))?;
+        let request = server.call(&args.tool, arguments);
         let result = send(context, &server, request, format!("Calling {}", args.tool)).await?;
         let output = if context.options.json {
             renderer.save_all(|| result.content());
@@ -40,6 +43,21 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
         }
         Ok(renderer.finish().max(if result.is_error() { Exit::ServerError } else { Exit::Done }))
     })
+}
+
+/// A tool that can't be called has none. The call is left to be refused by the host, which knows
+/// the cause and records it.
+async fn parameters(server: &Server, tool: &str) -> Result<Parameters, Problem> {
+    let _progress = Progress::start("Connecting");
+    match server.tool(tool).await {
+        Ok(tool) => Ok(Parameters::of_schema(&tool.input_schema())),
+        Err(error) => match error.kind() {
+            ErrorKind::NotFound | ErrorKind::Skipped | ErrorKind::Config => {
+                Ok(Parameters::default())
+            }
+            _ => Err(error.into()),
+        },
+    }
 }
 
 pub(super) fn read(context: &Context, args: &ReadArgs) -> Outcome {
@@ -69,7 +87,9 @@ pub(super) fn prompt(context: &Context, args: &PromptArgs) -> Outcome {
     client::run(context, Needs::server(&args.server), async |client| {
         let server = client.server(&client.caller()?, &args.server)?;
         let prompt = server.prompt(&args.name).await.map_err(|error| explained(error, &server))?;
-        let arguments = arguments.typed(&Parameters::of_prompt(&prompt)).map_err(Problem::usage)?;
+        let arguments = arguments
+            .typed(&Parameters::of_prompt(&prompt))
+            .map_err(|cause| mistyped(&server, cause))?;
         let request = server.get_prompt(&args.name, arguments);
         let result = send(context, &server, request, format!("Getting {}", args.name)).await?;
         let output = if context.options.json {
@@ -106,6 +126,10 @@ async fn send<T: 'static>(
         );
     }
     outcome.map_err(|error| explained(error, server))
+}
+
+fn mistyped(server: &Server, cause: String) -> Problem {
+    Problem::usage(cause).of_server(server.id())
 }
 
 /// Adds what to do about an entry that is skipped or invalid.

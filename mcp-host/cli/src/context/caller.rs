@@ -1,6 +1,6 @@
 //! The caller of `-H` and `--metadata`.
 
-use mcp_host::{AgentHandle, Caller, Host};
+use mcp_host::{Caller, Host};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -10,18 +10,14 @@ use crate::input;
 const HEADERS: &str = "_mcp_headers";
 
 impl Context {
-    /// The agent of the options, on `host`.
-    pub(crate) fn agent_on(&self, host: &Host, has_caller: bool) -> Result<AgentHandle, Problem> {
-        if has_caller && !self.options.passthrough {
+    /// The agent of the options on `host`, working for the caller of `metadata` if there is one.
+    pub(crate) fn caller(&self, host: &Host, metadata: Option<&Value>) -> Result<Caller, Problem> {
+        let agent = host.agent(self.agent()?)?;
+        let Some(metadata) = metadata else { return Ok(Caller::clone(&agent)) };
+        if !self.options.passthrough {
             tracing::warn!("without --passthrough, the caller's headers reach no server");
         }
-        Ok(host.agent(self.agent()?)?)
-    }
-
-    /// That agent, working for the caller of `metadata` if there is one.
-    pub(crate) fn caller(&self, host: &Host, metadata: Option<&Value>) -> Result<Caller, Problem> {
-        let agent = self.agent_on(host, metadata.is_some())?;
-        Ok(metadata.map_or(Ok(Caller::clone(&agent)), |it| agent.caller(it))?)
+        Ok(agent.caller(metadata)?)
     }
 
     /// For a command that sends nothing, and so has no use for a caller.

@@ -32,16 +32,20 @@ fn the_trace_is_written_whether_the_call_succeeds_or_fails() {
 }
 
 #[test]
-fn a_call_that_was_never_sent_is_traced_once_under_its_name() {
+fn a_call_that_was_never_sent_is_traced_once() {
     let server = Script::modern().http();
     let sandbox = Sandbox::with_servers([("s", server.entry())]);
-    for (tool, flags) in [("unlisted", "a=1"), ("echo", "text=a -H 'Host: h'")] {
-        sandbox.run(&format!("-c mcp.json call s {tool} {flags} --trace t.json")).exits(2);
+    for (words, key, value) in [
+        ("unlisted a=1", "name", "mcp/s/unlisted"),
+        ("unlisted", "name", "mcp/s/unlisted"),
+        ("echo text=a -H 'Host: h'", "code", "010109"),
+    ] {
+        sandbox.run(&format!("-c mcp.json call s {words} --trace t.json")).exits(2);
         let trace = parse(&sandbox.read("t.json"));
         let events = trace["mcp_events"].as_array().unwrap().iter();
         let refused: Vec<_> =
-            events.filter(|it| it["type"] == "mcp_call_refused").map(|it| &it["name"]).collect();
-        assert_eq!(refused, [&json!(format!("mcp/s/{tool}"))]);
+            events.filter(|it| it["type"] == "mcp_call_refused").map(|it| &it[key]).collect();
+        assert_eq!(refused, [value]);
         assert_eq!(trace["mcp_tool_calls"], json!([]));
     }
 }

@@ -99,9 +99,12 @@ fn request(
     let client = agents.client;
     let choice = line.agent.unwrap_or_else(|| AgentChoice::of_options(&client.context.options));
     let metadata = line.metadata.as_ref().or(client.metadata.as_ref()).filter(|it| !it.is_null());
-    let server = agents.get(&choice, metadata.is_some())?.server(&line.server)?;
-    let request = client.context.logged(server.call(&line.tool, line.arguments));
-    Ok((metadata.into_iter().fold(request, Request::for_caller), choice))
+    let agent = agents.get(&choice, metadata.is_some())?;
+    let server = match metadata {
+        Some(metadata) => agent.caller(metadata)?.server(&line.server)?,
+        None => agent.server(&line.server)?,
+    };
+    Ok((client.context.logged(server.call(&line.tool, line.arguments)), choice))
 }
 
 async fn write_replies(
