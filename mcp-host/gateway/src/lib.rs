@@ -1,18 +1,14 @@
 #![doc = include_str!("../README.md")]
 
-mod access;
-mod dispatch;
-mod endpoints;
+// A module imports only those after it: serve, auth, handlers, state, protocol, error.
+mod auth;
 mod error;
-mod gateway;
-mod http;
-mod limits;
-mod metrics;
-mod stdio;
+mod handlers;
+mod protocol;
+mod serve;
+mod state;
 
-pub use access::Access;
+pub use auth::Access;
 pub use error::{Error, ErrorKind};
-pub use gateway::{Gateway, GatewayBuilder};
-pub use limits::Limits;
-
-pub use self::http::Listener;
+pub use serve::{Gateway, GatewayBuilder, Listener};
+pub use state::Limits;

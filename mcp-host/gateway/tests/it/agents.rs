@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn each_agent_has_its_own_servers_placeholders_and_switch() {
     let server = Script::modern().only_tools(["echo"]).http();
     let entry =
@@ -29,7 +29,7 @@ async fn each_agent_has_its_own_servers_placeholders_and_switch() {
     assert_eq!(json!([headers["x-agent"], headers["x-user-id"]]), json!(["billing", "u1"]));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_gets_only_the_headers_that_its_entry_asks_for_and_never_the_gateways_token() {
     let server = Script::legacy().http();
     let reads = json!({"Authorization": "Bearer ${header:X-Crm-Token}", "X-Copy": "${header:Authorization}"});
@@ -60,7 +60,7 @@ async fn a_server_gets_only_the_headers_that_its_entry_asks_for_and_never_the_ga
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn callers_share_no_list_and_no_session_even_within_one_session_of_the_gateway() {
     for (revision, script) in pairs() {
         let script = script.only_tools(["echo"]).ttl_ms(600_000).cache_scope("public");
@@ -84,7 +84,7 @@ async fn callers_share_no_list_and_no_session_even_within_one_session_of_the_gat
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refused_caller_gets_400_and_its_code_before_any_stream() {
     let server = Script::modern().http();
     let entry = server.entry_with(json!({"headers": {"X-Key": "${header:X-Crm-Token:?}"}}));
@@ -103,7 +103,7 @@ async fn a_refused_caller_gets_400_and_its_code_before_any_stream() {
     assert!(server.record().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_session_serves_only_the_agent_that_opened_it() {
     let served = Served::to(agents(["a", "b"]), builder([])).await;
     let owner = served.agent("a", LEGACY).start().await;
@@ -118,7 +118,7 @@ async fn a_session_serves_only_the_agent_that_opened_it() {
     owner.result("ping", json!({})).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_new_grant_keeps_who_stays_and_lets_who_goes_finish() {
     let server = Script::legacy().stdio();
     let served =
@@ -162,7 +162,7 @@ fn access_needs_usable_tokens_and_distinct_ids_and_shows_no_token() {
     assert!(!format!("{:?}", Access::guarded(agent(), "MARKED")).contains("MARKED"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_grant_that_fails_changes_nothing_and_can_be_tried_again() {
     let served = Served::to(agents(["old"]), builder([])).await;
     let (gateway, agent) = (&served.gateway, |id| Agent::new(id).unwrap());

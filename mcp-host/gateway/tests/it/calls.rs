@@ -3,7 +3,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn every_era_of_client_reaches_every_era_and_transport_of_server() {
     let servers = [
         Script::modern().stdio(),
@@ -31,14 +31,14 @@ async fn every_era_of_client_reaches_every_era_and_transport_of_server() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_result_arrives_as_it_was_written_with_what_the_revision_requires() {
     let server = Script::legacy().http();
     let served = Served::open(builder([("s", server.entry())])).await;
-    let members = r#""z":123456789012345678901234567890,"content":[],"x":{"resultType":"inner"}}"#;
+    let members = r#""z":123456789012345678901234567890,"content":[],"x":{"resultType":"inner"}"#;
     for revision in ERAS {
         let client = served.client(revision).start().await;
-        let written = format!("{{\r\n{members}");
+        let written = format!("{{\r\n{members}}}");
         let text = client.call("s__raw", json!({"json": written})).await.text().await;
         assert!(text.contains(members) && !text.contains(['\r', '\n']), "{text}");
         assert_eq!(
@@ -58,7 +58,7 @@ async fn a_result_arrives_as_it_was_written_with_what_the_revision_requires() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_legacy_client_is_spared_output_that_is_no_object() {
     let tool = json!({"name": "rows", "inputSchema": {"type": "object"}, "outputSchema": {"type": "array"}});
     let result =
@@ -74,7 +74,7 @@ async fn a_legacy_client_is_spared_output_that_is_no_object() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn progress_comes_under_the_clients_token_and_before_the_result() {
     for (revision, script) in pairs() {
         let server = script.http();
@@ -102,7 +102,7 @@ async fn progress_comes_under_the_clients_token_and_before_the_result() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn log_messages_reach_only_a_client_that_asks_for_them() {
     for (revision, script) in pairs() {
         let server = script.stdio();
@@ -121,7 +121,7 @@ async fn log_messages_reach_only_a_client_that_asks_for_them() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_cancellation_reaches_the_server() {
     for (revision, script) in pairs() {
         let server = script.http();
@@ -144,7 +144,7 @@ async fn a_cancellation_reaches_the_server() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_legacy_call_outlives_its_connection_but_not_its_session() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;
@@ -158,7 +158,7 @@ async fn a_legacy_call_outlives_its_connection_but_not_its_session() {
     client.send("ping", json!({})).await.error(404, -32600).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn errors_keep_their_meaning_and_never_invite_a_second_run() {
     let server =
         Script::legacy().rule(Rule::tool("echo").then(Action::Run).then(Action::Drop)).http();
@@ -179,7 +179,7 @@ async fn errors_keep_their_meaning_and_never_invite_a_second_run() {
     assert_eq!(server.record().calls("echo").len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn prompts_resources_and_completions_go_to_their_own_server() {
     let listed = |key: &str, item| Action::result(json!({key: [item]}));
     let contents = Action::result(json!({"contents": [], "ttlMs": 5000, "cacheScope": "public"}));
@@ -221,7 +221,7 @@ async fn prompts_resources_and_completions_go_to_their_own_server() {
     assert_eq!(files.record().messages("completion/complete")[0].params()["ref"]["name"], "greet");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_uri_is_not_guessed_at_while_a_server_that_may_own_it_is_down() {
     let owner = Script::legacy().rule(Rule::any().then(Action::status(500))).http();
     let other = Script::modern().http();
@@ -234,7 +234,7 @@ async fn a_uri_is_not_guessed_at_while_a_server_that_may_own_it_is_down() {
     client.result("resources/read", json!({"uri": "test://text"})).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_that_ran_before_the_host_was_out_of_room_says_so_and_is_no_503() {
     let server = Script::modern().only_tools(["large"]).http();
     let mut host_limits = mcp_host::Limits::default();
@@ -249,7 +249,7 @@ async fn a_call_that_ran_before_the_host_was_out_of_room_says_so_and_is_no_503()
     assert_eq!(server.record().runs("large").len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_to_a_host_that_has_shut_down_is_503_and_did_not_run() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;

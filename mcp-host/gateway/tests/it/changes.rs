@@ -3,7 +3,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_change_of_tools_is_announced_and_then_listed() {
     for (revision, script) in pairs() {
         let server = script.ttl_ms(600_000).stdio();
@@ -26,7 +26,7 @@ async fn a_change_of_tools_is_announced_and_then_listed() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_update_of_a_resource_reaches_its_subscriber() {
     for (revision, script) in pairs() {
         let server = script.stdio();
@@ -42,7 +42,7 @@ async fn an_update_of_a_resource_reaches_its_subscriber() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn ending_a_subscription_ends_it_at_the_server() {
     let server = Script::legacy().http();
     let served =
@@ -57,7 +57,7 @@ async fn ending_a_subscription_ends_it_at_the_server() {
     server.wait_for(|record| record.messages("resources/unsubscribe").len() == 3).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_modern_stream_carries_only_what_was_asked_for_and_ends_in_good_order() {
     let server = Script::modern().http();
     let served = Served::open(builder([])).await;
@@ -68,7 +68,7 @@ async fn a_modern_stream_carries_only_what_was_asked_for_and_ends_in_good_order(
     assert_eq!(changes.result().await["_meta"]["io.modelcontextprotocol/subscriptionId"], 1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_sessions_newer_stream_replaces_the_older() {
     let server = Script::modern().http();
     let served = Served::open(builder([])).await;

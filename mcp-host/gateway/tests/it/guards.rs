@@ -24,7 +24,7 @@ async fn exchange(served: &Served, text: &str) -> String {
 
 const POST: &str = "POST /mcp HTTP/1.1\r\nHost: localhost\r\nContent-Type: application/json\r\n";
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn only_the_agents_own_token_opens_it() {
     let served = Served::to(agents(["a", "b"]), builder([])).await;
     let client = served.agent("a", MODERN);
@@ -52,7 +52,7 @@ async fn only_the_agents_own_token_opens_it() {
     assert_eq!([status(client.at("/mcp")).await, status(served.client(MODERN)).await], [200, 401]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_foreign_origin_or_host_is_refused() {
     let served =
         Served::open(builder([]).allow_origin("https://app.example/").allow_host("proxy.example"))
@@ -82,7 +82,7 @@ async fn a_foreign_origin_or_host_is_refused() {
     assert_eq!(status(served.client(MODERN).with("content-type", "text/plain")).await, 415);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_body_past_the_limit_is_refused_whether_announced_or_not() {
     let served =
         Served::open(builder([]).limits(limits(|limits| limits.message_bytes = 100))).await;
@@ -94,7 +94,7 @@ async fn a_body_past_the_limit_is_refused_whether_announced_or_not() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_request_that_does_not_arrive_loses_its_connection() {
     let brief = Duration::from_millis(100);
     let serve = |limits| Served::open(builder([]).limits(limits));
@@ -108,7 +108,7 @@ async fn a_request_that_does_not_arrive_loses_its_connection() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_client_that_stops_reading_loses_its_connection() {
     let server = Script::modern().http();
     let limits = limits(|limits| {
@@ -122,7 +122,7 @@ async fn a_client_that_stops_reading_loses_its_connection() {
     assert!(unread.text().await.len() < bytes);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn overload_is_503_with_retry_after_and_nothing_is_sent() {
     let server = Script::modern().http();
     let limits = limits(|limits| (limits.requests_in_flight, limits.streams) = (1, 1));
@@ -144,7 +144,7 @@ async fn overload_is_503_with_retry_after_and_nothing_is_sent() {
     client.echo("s__echo").await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn idle_sessions_make_room_and_expire_but_those_in_use_stay() {
     let served = Served::open(builder([]).limits(limits(|limits| limits.sessions = 2))).await;
     let (listening, idle) =
@@ -184,7 +184,7 @@ fn an_origin_or_host_that_could_never_match_is_refused() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_connection_that_stays_idle_after_its_request_is_closed() {
     let limits = limits(|limits| limits.keep_alive_timeout = Duration::from_millis(500));
     let served = Served::open(builder([]).limits(limits)).await;
@@ -194,7 +194,7 @@ async fn a_connection_that_stays_idle_after_its_request_is_closed() {
     assert!(answer.starts_with("HTTP/1.1 200") && !answer.contains("close"), "{answer}");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_body_past_the_room_for_all_is_503_and_gives_its_room_back() {
     let limits = limits(|limits| limits.receiving_bytes = 1000);
     let served = Served::open(builder([]).limits(limits)).await;
@@ -203,7 +203,7 @@ async fn a_body_past_the_room_for_all_is_503_and_gives_its_room_back() {
     assert_eq!(status(served.client(MODERN)).await, 200);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_longest_time_means_no_limit() {
     let server = Script::modern().http();
     let limits = limits(|l| {

@@ -11,7 +11,7 @@ fn impatient() -> Limits {
     limits(|limits| limits.list_timeout = Duration::from_millis(200))
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn lists_are_merged_into_one_private_page_without_the_servers_that_fail() {
     let first = Script::modern()
         .only_tools(["b", "a"])
@@ -50,7 +50,7 @@ async fn lists_are_merged_into_one_private_page_without_the_servers_that_fail() 
     assert_eq!(stale.error(200, -32602).await["data"], json!({"kind": "usage"}));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn names_that_would_collide_stay_apart_and_reach_their_own_tool() {
     let dashed =
         Script::modern().name("dashed").only_tools(["find", "get.item", "get_item"]).http();
@@ -71,7 +71,7 @@ async fn names_that_would_collide_stay_apart_and_reach_their_own_tool() {
     assert_eq!(orders[0], orders[1]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_is_served_alone_keeps_its_names_and_hides_the_others() {
     let (served_alone, other) =
         (Script::legacy().only_tools(["get.item"]).http(), Script::modern().http());
@@ -86,7 +86,7 @@ async fn a_server_that_is_served_alone_keeps_its_names_and_hides_the_others() {
     assert!(other.record().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_hung_server_holds_up_no_list_call_read_or_shutdown() {
     let hung = Script::dual().rule(Rule::any().then(Action::Hang)).http();
     let healthy = Script::modern().only_tools(["echo"]).ttl_ms(600_000).http();
@@ -110,7 +110,7 @@ async fn a_hung_server_holds_up_no_list_call_read_or_shutdown() {
     soon(served.gateway.host().shutdown()).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_late_list_is_announced_and_served_even_if_the_server_stays_slow() {
     for revision in ERAS {
         let slow = Rule::on("tools/list").then(Action::Delay(1500));
@@ -124,7 +124,7 @@ async fn a_late_list_is_announced_and_served_even_if_the_server_stays_slow() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_slow_server_is_waited_for_once_however_often_it_is_listed() {
     let server = Script::modern().rule(Rule::on("tools/list").then(Action::Hang)).http();
     let mut host_limits = mcp_host::Limits::default();
@@ -136,7 +136,7 @@ async fn a_slow_server_is_waited_for_once_however_often_it_is_listed() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_replaces_a_hung_one_is_listed() {
     let hung = Script::modern().rule(Rule::on("tools/list").then(Action::Hang)).http();
     let healthy = Script::modern().only_tools(["echo"]).http();

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn shutdown_ends_streams_and_finishes_calls() {
     for revision in ERAS {
         let server = Script::modern().http();
@@ -24,7 +24,7 @@ async fn shutdown_ends_streams_and_finishes_calls() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn shutdown_cancels_what_outlasts_the_drain_timeout() {
     for revision in ERAS {
         let server = Script::modern().http();
@@ -41,7 +41,7 @@ async fn shutdown_cancels_what_outlasts_the_drain_timeout() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn metrics_count_requests_under_labels_that_no_client_chooses() {
     let server = Script::modern().http();
     let served = Served::to(agents(["MARKED"]), builder([("s", server.entry())])).await;

@@ -3,7 +3,7 @@ use serde_json::{Value, json};
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_handshakes_agree_on_a_revision_and_start_no_server() {
     let server = Script::modern().stdio();
     let served = Served::open(builder([("s", server.entry())])).await;
@@ -31,7 +31,7 @@ async fn the_handshakes_agree_on_a_revision_and_start_no_server() {
     assert!(server.record().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_modern_requests_headers_must_say_what_its_body_does() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;
@@ -48,7 +48,7 @@ async fn a_modern_requests_headers_must_say_what_its_body_does() {
     client.call("s__mirror", arguments).await.result().await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn what_is_no_valid_request_gets_the_specified_error() {
     let served = Served::open(builder([])).await;
     let (modern, legacy) = (served.client(MODERN), served.client(LEGACY));
@@ -75,7 +75,7 @@ async fn what_is_no_valid_request_gets_the_specified_error() {
     legacy.start().await.send("subscriptions/listen", json!({})).await.error(200, -32601).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_batch_gets_one_response_for_each_of_its_requests() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;
@@ -92,7 +92,7 @@ async fn a_batch_gets_one_response_for_each_of_its_requests() {
     assert_eq!(responses[1]["error"]["code"], -32601);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_is_served_alone_lends_its_instructions() {
     let discovered =
         json!({"supportedVersions": [MODERN], "capabilities": {}, "instructions": "Search first."});
@@ -105,7 +105,7 @@ async fn a_server_that_is_served_alone_lends_its_instructions() {
     assert_eq!(result["instructions"], "Search first.");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_modern_server_is_told_the_clients_capabilities_less_tasks() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;

@@ -38,7 +38,7 @@ async fn converse(client: &Client, params: Value, answer: &Value) -> (Vec<Value>
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn every_kind_of_question_is_relayed_between_every_pair_of_eras() {
     let sampled =
         json!({"role": "assistant", "model": "m", "content": {"type": "text", "text": "hi"}});
@@ -64,7 +64,7 @@ async fn every_kind_of_question_is_relayed_between_every_pair_of_eras() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_client_that_cannot_answer_is_never_asked() {
     let (old, new) = (Script::legacy().http(), Script::modern().http());
     let served = Served::open(builder([("old", old.entry()), ("new", new.entry())])).await;
@@ -77,7 +77,7 @@ async fn a_client_that_cannot_answer_is_never_asked() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn another_replica_can_finish_a_modern_servers_rounds() {
     let server = Script::modern().http();
     let first = Served::open(builder([("s", server.entry())])).await;
@@ -91,7 +91,7 @@ async fn another_replica_can_finish_a_modern_servers_rounds() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_parked_call_is_resumed_once_and_only_by_its_own_agent_and_caller() {
     let server = Script::legacy().http();
     let served = Served::to(agents(["a", "b"]), builder([("s", server.entry())])).await;
@@ -118,7 +118,7 @@ async fn a_parked_call_is_resumed_once_and_only_by_its_own_agent_and_caller() {
     assert_eq!(server.record().messages("tools/call").len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn parked_calls_are_bounded_in_number_and_in_time() {
     let server = Script::legacy().http();
     let serve = |limits| Served::open(builder([("s", server.entry())]).limits(limits));
@@ -143,7 +143,7 @@ async fn parked_calls_are_bounded_in_number_and_in_time() {
     assert_eq!(error["data"], json!({"kind": "overloaded", "may_have_run": true}));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_shared_childs_question_goes_to_one_session_or_to_none() {
     let server = Script::legacy().stdio();
     let served = Served::open(builder([("s", server.entry())])).await;
@@ -161,7 +161,7 @@ async fn a_shared_childs_question_goes_to_one_session_or_to_none() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_gateway_in_front_of_a_gateway_relays_calls_questions_and_changes() {
     for (revision, script) in pairs() {
         let server = script.http();
@@ -195,7 +195,7 @@ async fn a_gateway_in_front_of_a_gateway_relays_calls_questions_and_changes() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_legacy_client_gets_the_id_that_it_needs_for_a_url() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;

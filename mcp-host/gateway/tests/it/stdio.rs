@@ -62,7 +62,7 @@ impl Pipes {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_legacy_client_is_asked_and_told_of_changes() {
     let server = Script::legacy().stdio();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));
@@ -93,7 +93,7 @@ async fn a_legacy_client_is_asked_and_told_of_changes() {
     assert_eq!(pipes.finish().await, [Value::Null; 0]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn requests_overlap_and_a_cancelled_one_gets_no_response() {
     let server = Script::modern().http();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));
@@ -110,7 +110,7 @@ async fn requests_overlap_and_a_cancelled_one_gets_no_response() {
     assert_eq!(pipes.finish().await, [Value::Null; 0]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_end_of_input_answers_what_was_asked_and_closes_subscriptions() {
     let server = Script::modern().http();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));
@@ -122,7 +122,7 @@ async fn the_end_of_input_answers_what_was_asked_and_closes_subscriptions() {
     assert!(messages.iter().all(|message| message["result"]["resultType"] == "complete"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_bad_line_gets_an_error_and_the_next_is_read() {
     let mut pipes = Pipes::new(builder([]).limits(limits(|limits| limits.message_bytes = 100)));
     let ping = request(1, "ping", json!({})).to_string();
@@ -142,7 +142,7 @@ async fn a_bad_line_gets_an_error_and_the_next_is_read() {
     mentions(&messages[2]["error"], "message_bytes");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_question_after_the_end_of_input_fails_and_its_call_is_answered() {
     let server = Script::legacy().rule(Rule::tool("roots").then(Action::Delay(200))).stdio();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));
@@ -153,7 +153,7 @@ async fn a_question_after_the_end_of_input_fails_and_its_call_is_answered() {
     assert!(messages[0]["id"] == 2 && messages[0]["method"].is_null(), "{messages:?}");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_question_stays_open_until_no_call_can_be_waiting_for_it() {
     let server = Script::legacy().rule(Rule::tool("roots").nth(1).then(Action::Delay(500))).stdio();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));

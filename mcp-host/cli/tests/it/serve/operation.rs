@@ -51,7 +51,7 @@ fn a_changed_config_is_announced_and_drops_no_call_and_a_bad_one_is_ignored() {
     assert_eq!(response(&gateway)["result"]["structuredContent"], roots);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn tokens_follow_the_agents_file_the_env_file_and_sighup() {
     let server = Script::modern().http();
     let sandbox =
@@ -112,7 +112,7 @@ async fn interrupt(
     (code, call.is_ok())
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn sigterm_finishes_calls_within_the_drain_time_and_ctrl_c_cancels_them() {
     let server = || Script::legacy().stdio();
     assert_eq!(interrupt(&server(), "", "TERM", 1000).await, (Some(0), true));

@@ -118,7 +118,7 @@ async fn hold_calls(workers: &[Worker], server: &TestServer) -> Vec<JoinHandle<E
     doomed
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs nginx; run `cargo xtask interop replicas`"]
 async fn behind_nginx_a_killed_replica_fails_only_its_own_calls_in_flight() {
     let servers = [Script::modern().http(), Script::legacy().http()];

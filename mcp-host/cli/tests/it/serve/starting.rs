@@ -34,7 +34,7 @@ fn on_stdio_it_answers_what_was_piped_in_and_then_ends_its_children() {
     assert!(!mcp_host_testkit::process_is_alive(pid as u32));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_manuals_agents_and_config_work_as_it_says() {
     let (crm, sandbox, examples) = (Script::legacy().http(), Sandbox::new(), documented("json"));
     sandbox.write("agents.json", &examples[0]);
@@ -58,7 +58,7 @@ async fn the_manuals_agents_and_config_work_as_it_says() {
     assert_eq!(echo(&disabled, "crm__echo", json!({})).await.unwrap_err().kind(), ErrorKind::Auth);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_token_guards_one_server_under_its_own_names_and_is_never_logged() {
     let server = Script::modern().stdio();
     let sandbox = Sandbox::with_servers([("s", server.entry())]);

@@ -1,0 +1,142 @@
+//! Takes a message to its handler, and counts what becomes of it.
+
+use std::future::ready;
+use std::time::{Duration, Instant};
+
+use futures_util::FutureExt;
+use futures_util::future::{Abortable, join_all};
+use http::StatusCode;
+use mcp_host::LogLevel;
+use mcp_host::protocol::{BoxFuture, Message, RequestId, RpcError};
+use serde::Deserialize;
+
+use super::client::Client;
+use super::{call, changes, handshake, lists};
+use crate::protocol::{Failure, Incoming, ListKind, Method, Reply, Request, wire};
+use crate::state::{Outcome, State};
+
+/// The work on a request. It gives no reply if the client has cancelled.
+pub(crate) type Work = BoxFuture<'static, Option<Reply>>;
+
+/// Takes what a client has sent. Notifications and responses take effect before this returns.
+pub(crate) fn receive(incoming: Incoming, client: Client) -> Option<Work> {
+    let messages = match incoming {
+        Incoming::One(message) => return receive_one(message, client),
+        Incoming::Batch(messages) => messages,
+    };
+    let work: Vec<_> =
+        messages.into_iter().filter_map(|it| receive_one(it, client.clone())).collect();
+    if work.is_empty() { None } else { Some(join_all(work).map(wire::batch).boxed()) }
+}
+
+fn receive_one(message: Message, client: Client) -> Option<Work> {
+    let Message::Request { id, method, params } = message else {
+        client.session?.receive(message);
+        return None;
+    };
+    Some(match Request::read(&method, params, None) {
+        Ok(request) => start(id, request, client),
+        Err(failure) => {
+            ready(Some(refuse(&client.state, &id, Method::named(&method), failure))).boxed()
+        }
+    })
+}
+
+/// Answers and counts a request that fails before its work has started.
+pub(crate) fn refuse(state: &State, id: &RequestId, method: Method, failure: Failure) -> Reply {
+    state.metrics.count_request(method, Outcome::Error, Duration::ZERO);
+    failure.reply(Some(id))
+}
+
+pub(crate) fn start(id: RequestId, mut request: Request, client: Client) -> Work {
+    let Some(session) = &client.session else {
+        return answer(id, request, client).map(Some).boxed();
+    };
+    if let Err(failure) = handshake::apply(session, &mut request) {
+        return ready(Some(refuse(&client.state, &id, request.method, failure))).boxed();
+    }
+    let (running, cancellation) = session.begin(&id);
+    Box::pin(async move {
+        let _running = running;
+        Abortable::new(answer(id, request, client), cancellation).await.ok()
+    })
+}
+
+async fn answer(id: RequestId, request: Request, client: Client) -> Reply {
+    let (method, started) = (request.method, Instant::now());
+    let mut record = Record { client: &client, method, started, outcome: Outcome::Cancelled };
+    match handle(&id, &request, &client).await {
+        Ok(result) => {
+            record.outcome = Outcome::Ok;
+            Reply { status: StatusCode::OK, json: wire::response(&id, &result) }
+        }
+        Err(failure) => {
+            record.outcome = Outcome::Error;
+            failure.for_era(request.is_modern).reply(Some(&id))
+        }
+    }
+}
+
+async fn handle(id: &RequestId, request: &Request, client: &Client) -> Result<String, Failure> {
+    let State { streams, requests, .. } = &*client.state;
+    let _permit = if request.method == Method::Listen { streams } else { requests }.acquire()?;
+    match request.method {
+        Method::CallTool | Method::GetPrompt | Method::ReadResource => {
+            call::call(request, client).await
+        }
+        // Boxed, to keep the future of every call small.
+        _ => Box::pin(handle_other(id, request, client)).await,
+    }
+}
+
+async fn handle_other(
+    id: &RequestId,
+    request: &Request,
+    client: &Client,
+) -> Result<String, Failure> {
+    #[derive(Deserialize)]
+    struct SetLevel {
+        level: LogLevel,
+    }
+    if let Some(kind) = ListKind::of(request.method) {
+        return lists::list(kind, request, client).await;
+    }
+    match (request.method, client.session.as_deref().filter(|_| !request.is_modern)) {
+        (Method::Complete, _) => return call::complete(request, client).await,
+        (Method::Discover, None) => return Ok(handshake::discover(client).await),
+        (Method::Listen, None) => return changes::listen(id, request, client).await,
+        (Method::Initialize, Some(_)) => return handshake::initialize(request, client).await,
+        (Method::Ping, Some(_)) => {}
+        (Method::SetLevel, Some(session)) => {
+            session.set_log_level(request.params::<SetLevel>()?.level)
+        }
+        (Method::Subscribe, Some(session)) => {
+            changes::subscribe(request.subject()?, session, client).await?
+        }
+        (Method::Unsubscribe, Some(session)) => session.unsubscribe(request.subject()?),
+        _ => return Err(Failure::new(RpcError::METHOD_NOT_FOUND, "Method not found")),
+    }
+    Ok("{}".into())
+}
+
+/// Counts and logs a request when it ends, also if it is dropped.
+struct Record<'a> {
+    client: &'a Client,
+    method: Method,
+    started: Instant,
+    outcome: Outcome,
+}
+
+impl Drop for Record<'_> {
+    fn drop(&mut self) {
+        let took = self.started.elapsed();
+        self.client.state.metrics.count_request(self.method, self.outcome, took);
+        tracing::debug!(
+            agent = self.client.caller.agent_id(),
+            method = self.method.as_str(),
+            outcome = self.outcome.as_str(),
+            seconds = took.as_secs_f64(),
+            "request"
+        );
+    }
+}

@@ -1,0 +1,13 @@
+//! Answers a client's messages, whichever transport they came by.
+
+mod call;
+mod changes;
+mod client;
+mod dispatch;
+mod handshake;
+mod lists;
+mod resources;
+
+pub(crate) use self::changes::notify_session;
+pub(crate) use self::client::Client;
+pub(crate) use self::dispatch::{Work, receive, refuse, start};

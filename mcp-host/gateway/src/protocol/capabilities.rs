@@ -1,0 +1,59 @@
+//! What a client can do, less what the gateway can't relay.
+
+use std::sync::Arc;
+
+use mcp_host::RawObject;
+use serde::{Serialize, Serializer};
+use serde_json::value::RawValue;
+
+/// A task outlives its request, and nothing here could route the later requests about it.
+const TASKS: &str = "tasks";
+const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+
+#[derive(Clone, Default)]
+pub(crate) struct Capabilities {
+    /// `None` if nothing is declared.
+    declared: Option<Arc<RawValue>>,
+    pub(crate) form: bool,
+    pub(crate) url: bool,
+    pub(crate) sampling: bool,
+    pub(crate) roots: bool,
+}
+
+impl Capabilities {
+    pub(crate) fn read(raw: &RawValue) -> Option<Self> {
+        if raw.get() == "{}" {
+            return Some(Self::default());
+        }
+        let mut declared = RawObject::parse(raw)?;
+        declared.retain(|key, value| key != TASKS && value.get() != "null");
+        if let Some(mut extensions) = declared.get_as::<RawObject>("extensions") {
+            extensions.remove(TASKS_EXTENSION);
+            let extensions = extensions.to_raw();
+            declared.insert("extensions", &extensions).ok()?;
+        }
+        let elicitation = declared.get_as::<RawObject>("elicitation");
+        let has_mode = |mode| elicitation.as_ref().is_some_and(|modes| modes.get(mode).is_some());
+        Some(Self {
+            // Forms came first, so declaring no mode means them.
+            form: has_mode("form") || (elicitation.is_some() && !has_mode("url")),
+            url: has_mode("url"),
+            sampling: declared.get("sampling").is_some(),
+            roots: declared.get("roots").is_some(),
+            declared: Some(declared.to_raw().into()),
+        })
+    }
+
+    pub(crate) fn answers_questions(&self) -> bool {
+        self.form || self.url || self.sampling || self.roots
+    }
+}
+
+impl Serialize for Capabilities {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match &self.declared {
+            Some(declared) => declared.serialize(serializer),
+            None => RawObject::default().serialize(serializer),
+        }
+    }
+}

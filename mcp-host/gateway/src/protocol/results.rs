@@ -1,0 +1,60 @@
+//! Fits a result to the client's revision. Members that need no change stay as they were written.
+
+use std::sync::LazyLock;
+
+use mcp_host::RawObject;
+use serde_json::value::RawValue;
+use serde_json::{Value, json};
+
+use super::wire::{raw, set, text};
+
+static META: LazyLock<Box<RawValue>> =
+    LazyLock::new(|| raw(&json!({"io.modelcontextprotocol/serverInfo": server_info()})));
+
+pub(crate) fn server_info() -> Value {
+    json!({"name": "mcp-host", "version": env!("CARGO_PKG_VERSION")})
+}
+
+/// A final result, for a modern client.
+pub(crate) fn complete(mut result: RawObject) -> String {
+    if result.get("resultType").is_none() {
+        set(&mut result, "resultType", "complete");
+    }
+    if result.get("_meta").is_none() {
+        set(&mut result, "_meta", &*META);
+    }
+    text(&result)
+}
+
+/// A result that a modern client may keep, for as long as its server allowed. What a server calls
+/// public may still depend on the agent or the caller, whom only the gateway knows.
+pub(crate) fn cacheable(mut result: RawObject) -> String {
+    let ttl = result.get_as::<f64>("ttlMs").unwrap_or(0.0) as u64;
+    set(&mut result, "ttlMs", &ttl);
+    set(&mut result, "cacheScope", "private");
+    complete(result)
+}
+
+/// A result for a legacy client, which rejects structured content that is no object.
+pub(crate) fn for_legacy(mut result: RawObject) -> String {
+    result.retain(|key, value| key != "structuredContent" || value.get().starts_with('{'));
+    text(&result)
+}
+
+/// An interim result that asks a modern client questions, each a key, a method and its parameters.
+pub(crate) fn input_required<'a>(
+    state: &str,
+    questions: impl IntoIterator<Item = (String, &'a str, &'a RawValue)>,
+) -> String {
+    let (mut requests, mut result) = (RawObject::default(), RawObject::default());
+    for (key, method, params) in questions {
+        let mut request = RawObject::default();
+        set(&mut request, "method", method);
+        set(&mut request, "params", params);
+        set(&mut requests, &key, &request);
+    }
+    set(&mut result, "resultType", "input_required");
+    set(&mut result, "requestState", state);
+    set(&mut result, "inputRequests", &requests);
+    text(&result)
+}

@@ -1,0 +1,131 @@
+use std::fmt;
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use mcp_host::{Caller, Host, HostBuilder, LogLevel};
+use tokio::io::{AsyncRead, AsyncWrite};
+
+use super::http::{HttpState, Listener};
+use super::stdio;
+use crate::auth::{Access, Endpoints, Trusted};
+use crate::error::Error;
+use crate::state::{self, Limits, State};
+
+/// Serves a host's servers as one MCP server. Clones are the same gateway.
+///
+/// When it has finished serving, end the servers with [`Host::shutdown`].
+#[derive(Clone)]
+pub struct Gateway {
+    host: Host,
+    state: Arc<State>,
+    endpoints: Arc<Endpoints>,
+    trusted: Arc<Trusted>,
+}
+
+/// Sets up a [`Gateway`]. Get one from [`Gateway::builder`].
+#[derive(Debug)]
+#[must_use]
+pub struct GatewayBuilder {
+    host: HostBuilder,
+    only_server: Option<String>,
+    limits: Limits,
+    trusted: Trusted,
+}
+
+impl Gateway {
+    /// Starts to set up a gateway and its host. The host's handlers and its servers' log level
+    /// are replaced, since questions and log messages go to the gateway's clients.
+    pub fn builder(host: HostBuilder) -> GatewayBuilder {
+        let (limits, trusted) = Default::default();
+        GatewayBuilder { host, only_server: None, limits, trusted }
+    }
+
+    /// The host, to reload it, to shut it down, or to get the caller for a stdio client.
+    pub fn host(&self) -> &Host {
+        &self.host
+    }
+
+    /// Sets who may use the gateway over HTTP, in place of what was granted before. Until then,
+    /// nobody may.
+    ///
+    /// Agents that stay keep their connections. Those that go finish their calls and are
+    /// [closed](mcp_host::AgentHandle::close), even one that you had added to the host yourself.
+    /// When an agent goes or its token changes, its sessions and streams of notifications end.
+    /// If the host refuses an agent, the earlier access stays in force.
+    pub fn grant(&self, access: Access) -> Result<(), Error> {
+        self.endpoints.replace(&self.host, access).map_err(Error::host)
+    }
+
+    /// Binds `address` for Streamable HTTP. An address beyond loopback is refused while an agent
+    /// is granted without a token.
+    pub async fn bind(&self, address: SocketAddr) -> Result<Listener, Error> {
+        let Self { host, state, endpoints, trusted } = self.clone();
+        Listener::bind(HttpState::new(host, state, endpoints, trusted, address), address)
+    }
+
+    /// Serves one client, as `caller`, with one message a line.
+    ///
+    /// It returns once `input` has ended or `shutdown` has resolved, and the requests in flight
+    /// are answered or out of [`drain_timeout`](Limits::drain_timeout). A `shutdown` after the end of
+    /// `input` does not wait for them.
+    pub async fn serve_stdio(
+        &self,
+        caller: &Caller,
+        input: impl AsyncRead + Unpin,
+        output: impl AsyncWrite + Unpin,
+        shutdown: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        match stdio::serve(&self.state, caller, input, output, shutdown).await {
+            Err(cause) if cause.kind() != std::io::ErrorKind::BrokenPipe => {
+                Err(Error::io("the connection to the client failed", cause))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl GatewayBuilder {
+    /// Serves this server alone, with the names of its tools and prompts unchanged.
+    pub fn only_server(self, id: impl Into<String>) -> Self {
+        Self { only_server: Some(id.into()), ..self }
+    }
+
+    /// Changes the limits.
+    pub fn limits(self, limits: Limits) -> Self {
+        Self { limits, ..self }
+    }
+
+    /// Accepts requests with this `Origin`, such as `https://app.example.com`. By default only
+    /// loopback origins are accepted, and only on a loopback address.
+    pub fn allow_origin(mut self, origin: impl Into<String>) -> Self {
+        self.trusted.origins.push(origin.into());
+        self
+    }
+
+    /// On a loopback address, accepts this name in `Host` beside the loopback ones, as a proxy on
+    /// the same machine may send it. Give it without a port.
+    pub fn allow_host(mut self, name: impl Into<String>) -> Self {
+        self.trusted.hosts.push(name.into());
+        self
+    }
+
+    /// The gateway. It starts nothing and needs no runtime until it serves.
+    ///
+    /// It fails for an origin or host name that no request could have.
+    pub fn build(self) -> Result<Gateway, Error> {
+        self.trusted.validate()?;
+        let host = self.host.handlers(state::refusals()).server_log_level(LogLevel::Info);
+        Ok(Gateway {
+            host: host.build(),
+            state: Arc::new(State::new(self.only_server, self.limits.clamped())),
+            endpoints: Arc::default(),
+            trusted: Arc::new(self.trusted),
+        })
+    }
+}
+
+impl fmt::Debug for Gateway {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Gateway").field("host", &self.host).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,209 @@
+//! The MCP endpoint: what each HTTP method does.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures_util::{FutureExt, StreamExt};
+use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
+use http::{HeaderMap, StatusCode};
+use hyper::body::Body as _;
+use mcp_host::protocol::headers::SESSION_ID;
+use mcp_host::protocol::{Cause, Message, RequestId, TransportError};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::response;
+use super::state::HttpState;
+use crate::auth::Endpoint;
+use crate::handlers::{self, Client, Work};
+use crate::protocol::{Failure, Incoming, Method, Request};
+use crate::state::Session;
+
+const QUEUED_MESSAGES: usize = 16;
+
+/// One HTTP request from a client that is authenticated.
+pub(super) struct HttpRequest<'a> {
+    pub(super) http: &'a HttpState,
+    pub(super) endpoint: Arc<Endpoint>,
+    pub(super) headers: HeaderMap,
+}
+
+impl HttpRequest<'_> {
+    pub(super) async fn serve(self, method: http::Method, body: Body) -> Response {
+        let response = match method {
+            http::Method::POST => self.post(body).await,
+            http::Method::GET if self.names_session() => self.get(),
+            http::Method::DELETE if self.names_session() => self.delete(),
+            _ => {
+                self.http.state.metrics.count_refusal(StatusCode::METHOD_NOT_ALLOWED);
+                Ok((StatusCode::METHOD_NOT_ALLOWED, [(ALLOW, "POST")]).into_response())
+            }
+        };
+        response.unwrap_or_else(|failure| response::json(&self.http.state, failure.reply(None)))
+    }
+
+    async fn post(&self, body: Body) -> Result<Response, Failure> {
+        let media_type =
+            self.headers.get(CONTENT_TYPE).and_then(|value| value.to_str().ok()?.split(';').next());
+        if !media_type.is_some_and(|media| media.trim().eq_ignore_ascii_case("application/json")) {
+            let message = "`Content-Type` must be application/json";
+            return Err(Failure::refusal(StatusCode::UNSUPPORTED_MEDIA_TYPE, message));
+        }
+        let state = &self.http.state;
+        let Ok(body) = timeout(state.limits.body_timeout, self.read(body)).await else {
+            let message = "the body did not arrive in time (`body_timeout`)";
+            return Err(Failure::refusal(StatusCode::REQUEST_TIMEOUT, message));
+        };
+        let incoming = Incoming::parse(&body?)?;
+        let Incoming::One(Message::Request { id, method, params }) = incoming else {
+            return self.post_other(incoming).await;
+        };
+        let answered = match Request::read(&method, params, Some(&self.headers)) {
+            Ok(request) => self.post_request(&id, request).await,
+            Err(failure) => Err(failure),
+        };
+        Ok(answered.unwrap_or_else(|failure| {
+            response::json(state, handlers::refuse(state, &id, Method::named(&method), failure))
+        }))
+    }
+
+    async fn read(&self, body: Body) -> Result<Bytes, Failure> {
+        let refusal = |excess: TransportError| match excess.cause() {
+            Cause::Overloaded => Failure::overloaded(excess.to_string()),
+            _ => Failure::refusal(StatusCode::PAYLOAD_TOO_LARGE, excess.to_string()),
+        };
+        let mut meter = self.http.receiving.meter();
+        let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
+        if announced > self.http.state.limits.message_bytes {
+            meter.add(announced).map_err(refusal)?;
+        }
+        let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+        while let Some(chunk) = chunks.next().await {
+            let chunk = chunk
+                .map_err(|_| Failure::refusal(StatusCode::BAD_REQUEST, "the body broke off"))?;
+            meter.add(chunk.len()).map_err(refusal)?;
+            if whole.is_empty() && chunk.len() == announced {
+                return Ok(chunk);
+            }
+            whole.extend_from_slice(&chunk);
+        }
+        Ok(whole.into())
+    }
+
+    async fn post_request(&self, id: &RequestId, request: Request) -> Result<Response, Failure> {
+        let session = match request.method {
+            Method::Listen if request.is_modern => self.require_events().map(|()| None)?,
+            _ if request.is_modern => None,
+            Method::Initialize => return Box::pin(self.initialize(id, request)).await,
+            _ => Some(self.session()?),
+        };
+        let ((client, messages), is_modern) = (self.client(session)?, request.is_modern);
+        let work = handlers::start(id.clone(), request, client);
+        let work = if is_modern { work } else { self.detach(work) };
+        Ok(response::answer(&self.http.state, work, messages).await)
+    }
+
+    async fn initialize(&self, id: &RequestId, request: Request) -> Result<Response, Failure> {
+        let (state, session) = (&self.http.state, Session::new());
+        let (client, messages) = self.client(Some(Arc::clone(&session)))?;
+        let work = handlers::start(id.clone(), request, client);
+        let response = response::answer(state, work, messages).await;
+        if !session.is_initialized() || !response.status().is_success() {
+            return Ok(response);
+        }
+        let owner = Arc::clone(&self.endpoint.owner);
+        Ok(match state.sessions.insert(session, owner, state.limits.sessions) {
+            Ok(session_id) => ([(SESSION_ID, session_id)], response).into_response(),
+            // Not returned as a failure, since the request has been counted.
+            Err(failure) => response::json(state, failure.reply(Some(id))),
+        })
+    }
+
+    /// A notification, a response or a batch. Only a session gives any of them a meaning.
+    async fn post_other(&self, incoming: Incoming) -> Result<Response, Failure> {
+        let is_notification = matches!(incoming, Incoming::One(Message::Notification { .. }));
+        if is_notification && Request::claims_modern(&self.headers) {
+            return Ok(StatusCode::ACCEPTED.into_response());
+        }
+        let (client, messages) = self.client(Some(self.session()?))?;
+        Ok(match handlers::receive(incoming, client) {
+            Some(work) => response::answer(&self.http.state, self.detach(work), messages).await,
+            None => StatusCode::ACCEPTED.into_response(),
+        })
+    }
+
+    fn get(&self) -> Result<Response, Failure> {
+        self.require_events()?;
+        let session = self.session()?;
+        let (client, messages) = self.client(Some(Arc::clone(&session)))?;
+        let mut stream = Box::pin(handlers::notify_session(session, client));
+        // The first poll takes the stream's place, or finds that there is none.
+        let work: Work = match (&mut stream).now_or_never().transpose()? {
+            Some(()) => Box::pin(std::future::ready(None)),
+            None => Box::pin(stream.map(|_| None)),
+        };
+        Ok(response::events(None, work, messages))
+    }
+
+    fn delete(&self) -> Result<Response, Failure> {
+        self.session()?.end();
+        self.http.state.sessions.remove(self.session_id()?);
+        Ok(StatusCode::OK.into_response())
+    }
+
+    fn names_session(&self) -> bool {
+        self.headers.contains_key(SESSION_ID) && !Request::claims_modern(&self.headers)
+    }
+
+    fn session_id(&self) -> Result<&str, Failure> {
+        let id = self.headers.get(SESSION_ID).ok_or_else(Request::outside_session)?;
+        Ok(id.to_str().unwrap_or_default())
+    }
+
+    fn session(&self) -> Result<Arc<Session>, Failure> {
+        let session = self.http.state.sessions.find(self.session_id()?, &self.endpoint.owner);
+        let message = "Session not found; start a new one with `initialize`";
+        session.ok_or_else(|| Failure::refusal(StatusCode::NOT_FOUND, message))
+    }
+
+    /// The client, and the messages that will be sent to it before the response.
+    fn client(
+        &self,
+        session: Option<Arc<Session>>,
+    ) -> Result<(Client, mpsc::Receiver<String>), Failure> {
+        // Headers are read for each request, also within a session.
+        let mut caller = self.endpoint.agent.caller_from_headers(&self.headers)?;
+        if let Some(session) = &session {
+            caller = session.claim(&caller);
+        }
+        let (outbox, mut messages) = mpsc::channel(QUEUED_MESSAGES);
+        if !self.accepts_events() {
+            messages.close();
+        }
+        let (state, draining) = (Arc::clone(&self.http.state), Arc::clone(&self.http.draining));
+        let owner = Arc::clone(&self.endpoint.owner);
+        Ok((Client { state, caller, owner, session, outbox, draining }, messages))
+    }
+
+    /// In the legacy revisions, a lost connection does not cancel its request.
+    fn detach(&self, work: Work) -> Work {
+        self.http.spawn(work).map(|ended| ended.ok()??).boxed()
+    }
+
+    fn accepts_events(&self) -> bool {
+        let mut accepted =
+            self.headers.get_all(ACCEPT).iter().filter_map(|value| value.to_str().ok());
+        !self.headers.contains_key(ACCEPT)
+            || accepted
+                .any(|types| [response::EVENTS, "text/*", "*/*"].iter().any(|t| types.contains(t)))
+    }
+
+    fn require_events(&self) -> Result<(), Failure> {
+        if self.accepts_events() {
+            return Ok(());
+        }
+        Err(Failure::refusal(StatusCode::NOT_ACCEPTABLE, "`Accept` must list text/event-stream"))
+    }
+}

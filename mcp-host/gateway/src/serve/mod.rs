@@ -1,0 +1,8 @@
+//! The transports, and the handle that users hold.
+
+mod gateway;
+mod http;
+mod stdio;
+
+pub use self::gateway::{Gateway, GatewayBuilder};
+pub use self::http::Listener;

@@ -1,0 +1,21 @@
+use mcp_host::Caller;
+use mcp_host::protocol::headers;
+
+/// Tells callers apart by their agent and by the headers that outlast one request.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct CallerKey {
+    pub(crate) agent: Option<String>,
+    identity: Option<String>,
+    headers: Vec<(String, Vec<u8>)>,
+}
+
+impl CallerKey {
+    pub(crate) fn of(caller: &Caller) -> Self {
+        let lasting = caller.headers().iter().filter(|(name, _)| !headers::is_per_request(name));
+        let mut headers: Vec<_> =
+            lasting.map(|(n, v)| (n.to_string(), v.as_bytes().to_vec())).collect();
+        headers.sort_unstable();
+        let identity = caller.identity().map(Into::into);
+        Self { agent: caller.agent_id().map(Into::into), identity, headers }
+    }
+}

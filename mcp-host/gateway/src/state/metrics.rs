@@ -1,0 +1,80 @@
+//! Metrics for Prometheus. Every label comes from a fixed list, so no client can add a series or
+//! put a value into one.
+
+use std::time::Duration;
+
+use http::StatusCode;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::protocol::Method;
+
+const BUCKET_SECONDS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0];
+const REFUSALS: [u16; 10] = [400, 401, 403, 404, 405, 406, 408, 413, 415, 503];
+
+#[derive(Clone, Copy)]
+pub(crate) enum Outcome {
+    Ok,
+    Error,
+    Cancelled,
+}
+
+impl Outcome {
+    pub(crate) fn as_str(self) -> &'static str {
+        ["ok", "error", "cancelled"][self as usize]
+    }
+}
+
+type Label<T = &'static str> = (&'static str, T);
+
+pub(crate) struct Metrics {
+    requests: Family<[Label; 2], Counter>,
+    durations: Family<[Label; 1], Histogram>,
+    refusals: Family<[Label<u16>; 1], Counter>,
+}
+
+impl Metrics {
+    /// Every series starts at 0, since `rate()` misses the first step of one that appears later.
+    pub(crate) fn new() -> Self {
+        let durations = Family::<_, _>::new_with_constructor(|| Histogram::new(BUCKET_SECONDS));
+        let metrics = Self { requests: Family::default(), durations, refusals: Family::default() };
+        for method in Method::ALL.iter().map(|method| ("method", method.as_str())) {
+            metrics.durations.get_or_create_owned(&[method]);
+            for outcome in [Outcome::Ok, Outcome::Error, Outcome::Cancelled] {
+                metrics.requests.get_or_create_owned(&[method, ("outcome", outcome.as_str())]);
+            }
+        }
+        for status in REFUSALS {
+            metrics.refusals.get_or_create_owned(&[("status", status)]);
+        }
+        metrics
+    }
+
+    pub(crate) fn count_request(&self, method: Method, outcome: Outcome, took: Duration) {
+        let method = ("method", method.as_str());
+        self.requests.get_or_create(&[method, ("outcome", outcome.as_str())]).inc();
+        self.durations.get_or_create(&[method]).observe(took.as_secs_f64());
+    }
+
+    pub(crate) fn count_refusal(&self, status: StatusCode) {
+        self.refusals.get_or_create(&[("status", status.as_u16())]).inc();
+    }
+
+    /// The text for a scrape. Each gauge is a name, a description and the present value.
+    pub(crate) fn render(&self, gauges: &[(&str, &str, usize)]) -> String {
+        let mut registry = Registry::with_prefix("mcp_host_gateway");
+        registry.register("requests", "MCP requests that have ended", self.requests.clone());
+        registry.register("request_duration_seconds", "Time to answer", self.durations.clone());
+        registry.register("http_refusals", "HTTP requests turned down", self.refusals.clone());
+        for &(name, help, value) in gauges {
+            registry.register(name, help, ConstGauge::new(value as i64));
+        }
+        let mut text = String::new();
+        encode(&mut text, &registry).expect("a string takes any text");
+        text
+    }
+}
