@@ -58,7 +58,7 @@ async fn metrics_count_requests_under_labels_that_no_client_chooses() {
         r#"requests_total{method="tools/call",outcome="ok"} 1"#,
         r#"requests_total{method="tools/call",outcome="error"} 1"#,
         r#"requests_total{method="other",outcome="error"} 1"#,
-        r#"request_duration_seconds_bucket{method="tools/call",le="+Inf"} 2"#,
+        r#"request_duration_seconds_bucket{le="+Inf",method="tools/call"} 2"#,
         r#"http_refusals_total{status="401"} 1"#,
         r#"requests_total{method="ping",outcome="error"} 2"#,
         r#"http_refusals_total{status="405"} 1"#,
