@@ -3,9 +3,9 @@
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 
-use crate::schema;
 use crate::shell::{CommandExt, cargo};
 use crate::steps::{self, Step};
+use crate::{modules, schema};
 
 pub(crate) const STEPS: &[Step] = &[
     Step { name: "fmt", about: "formatting", run: || cargo("fmt --all --check").run() },
@@ -27,6 +27,11 @@ pub(crate) const STEPS: &[Step] = &[
     Step { name: "doc", about: "rustdoc, with warnings denied", run: doc },
     Step { name: "alone", about: "each crate and each feature compiles alone", run: alone },
     Step { name: "layers", about: "no crate brings what it promises not to", run: layers },
+    Step {
+        name: "modules",
+        about: "no cycle of modules, and no import upwards",
+        run: modules::check,
+    },
     Step { name: "schema", about: "the JSON Schema in docs is current", run: schema::check },
 ];
 

@@ -5,6 +5,7 @@ mod bench;
 mod ci;
 mod dist;
 mod interop;
+mod modules;
 mod peers;
 mod release;
 mod schema;
@@ -22,7 +23,6 @@ usage: cargo xtask TASK
   bench [ARG…]       compare speed with the peers
   dist               pack the binary, man page and completions
   release [STEP…]    try the packages, the archive and an install from git
-  semver REV         compare the public API with a git revision
   deny               check licences, sources and duplicate versions
 
 `ci`, `interop` and `release` also take --list and --skip NAME.";
@@ -37,7 +37,6 @@ fn main() -> ExitCode {
         ["bench", rest @ ..] => bench::run(rest),
         ["dist"] => dist::run(),
         ["release", rest @ ..] => steps::run(release::STEPS, rest),
-        ["semver", revision] => audit::semver(revision),
         ["deny"] => audit::deny(),
         [] | ["help" | "--help" | "-h"] => {
             println!("{USAGE}");

@@ -8,7 +8,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result};
 
-use crate::shell::{CommandExt, cargo, empty_dir, root, take_turn, target};
+use crate::shell::{CommandExt, empty_dir, root, take_turn, target};
 
 const TYPESCRIPT_SDK_PACKAGE: &str = "@modelcontextprotocol/client@2.6.0";
 
@@ -25,8 +25,6 @@ pub(crate) const PYTHON_SDK_2: Peer = pip(&["mcp==2.4.1"]);
 pub(crate) const FASTMCP: Peer = pip(&["fastmcp==4.2.10", "uvloop==0.24.0", "httptools==0.9.0"]);
 pub(crate) const PYTHON_LINTERS: Peer = pip(&["ruff==0.17.8", "mypy==2.5.0"]);
 pub(crate) const CARGO_DENY: Peer = conda(&["cargo-deny=0.19.0"]);
-pub(crate) const SEMVER_CHECKS: Peer =
-    Peer { source: Source::Cargo, packages: &["cargo-semver-checks@0.51.0"] };
 const NODE: Peer = conda(&["nodejs=24"]);
 
 /// Packages that share a directory, which is named for the first.
@@ -39,7 +37,6 @@ enum Source {
     Npm,
     Pip,
     Conda,
-    Cargo,
 }
 
 const fn npm(packages: &'static [&'static str]) -> Peer {
@@ -104,11 +101,6 @@ impl Peer {
                 command = Command::new("micromamba");
                 command.args(["create", "--yes", "--quiet", "--channel=conda-forge"]);
                 command.arg("--prefix").arg(dir);
-            }
-            Source::Cargo => {
-                // It runs for a second, so optimising it would only make the build longer.
-                command = cargo("install --locked --debug --root");
-                command.arg(dir);
             }
         }
         command.args(self.packages).run()

@@ -41,7 +41,11 @@ pub(crate) fn take_turn(dir: &Path) -> Result<File> {
 pub(crate) fn cargo(args: &str) -> Command {
     let mut command = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()));
     command.current_dir(root()).args(args.split_whitespace());
-    // Cargo set these for xtask itself. Build scripts that watch them would run again.
+    without_package_variables(command)
+}
+
+/// Cargo set these for xtask itself. Build scripts that watch them would run again.
+pub(crate) fn without_package_variables(mut command: Command) -> Command {
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();
         if text.starts_with("CARGO_PKG_") || text.starts_with("CARGO_MANIFEST_") {

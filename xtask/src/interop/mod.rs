@@ -1,5 +1,6 @@
 //! Checks against what other people wrote. To add one, write a module and give it a row here.
 
+mod cases;
 mod configs;
 mod conformance;
 mod ignored_tests;
@@ -34,5 +35,11 @@ pub(crate) const CHECKS: &[Step] = &[
         run: ignored_tests::oauth_peer,
     },
     Step { name: "replicas", about: "two gateways behind nginx", run: ignored_tests::replicas },
+    Step {
+        name: "released",
+        about: "what the first release showed still works",
+        run: cases::released,
+    },
+    Step { name: "repro", about: "reproduced faults stay mended", run: cases::repro },
     Step { name: "lint", about: "lint and type-check our Python and TypeScript", run: lint::check },
 ];

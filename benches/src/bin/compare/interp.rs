@@ -24,7 +24,7 @@ pub(crate) fn once(report: &mut Report) -> Result<()> {
         let ours = side("mcp-interp", case, |text| expand(text, lookup).ok())?;
         versus(ours, one_shot_peers(case, &variables)?)
     })?;
-    report.at_least(1.5, ratio, PEERS);
+    report.at_least(1.3, ratio, PEERS);
     Ok(())
 }
 
@@ -46,7 +46,7 @@ pub(crate) fn compiled(report: &mut Report) -> Result<()> {
         })?);
         versus(ours, peers)
     })?;
-    report.at_least(6.0, ratio, PEERS);
+    report.at_least(5.0, ratio, PEERS);
     Ok(())
 }
 

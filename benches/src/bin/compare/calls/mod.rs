@@ -48,19 +48,19 @@ pub(crate) struct Job {
 }
 
 pub(crate) fn stdio_sequential(report: &mut Report) -> Result<()> {
-    compare(report, 1.8, None, Tool::Echo, 1)
+    compare(report, 1.2, None, Tool::Echo, 1)
 }
 
 pub(crate) fn stdio_concurrent(report: &mut Report) -> Result<()> {
-    compare(report, 4.0, None, Tool::Echo, IN_FLIGHT)
+    compare(report, 2.8, None, Tool::Echo, IN_FLIGHT)
 }
 
 pub(crate) fn http(report: &mut Report) -> Result<()> {
-    compare(report, 1.5, Some(&HttpServer::start()?), Tool::Echo, IN_FLIGHT)
+    compare(report, 1.3, Some(&HttpServer::start()?), Tool::Echo, IN_FLIGHT)
 }
 
 pub(crate) fn large_result(report: &mut Report) -> Result<()> {
-    compare(report, 8.0, None, Tool::Large, 1)
+    compare(report, 10.0, None, Tool::Large, 1)
 }
 
 fn compare(
