@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use mcp_host::RawObject;
+use mcp_host::protocol::suggest::nearest;
 use serde_json::value::{RawValue, to_raw_value};
 
 use crate::args::Arguments;
@@ -54,7 +55,7 @@ impl Untyped {
         }
         let mut object = self.object.as_deref().and_then(RawObject::parse).unwrap_or_default();
         for (key, texts) in &self.pairs {
-            warn_if_misspelt(key, parameters);
+            refuse_near_miss(key, parameters)?;
             let value = value(parameters.get(key), texts)
                 .map_err(|cause| format!("argument `{key}` {cause}"))?;
             object.insert(key, &value).map_err(|error| error.to_string())?;
@@ -102,13 +103,15 @@ fn value(schema: Schema<'_>, texts: &[String]) -> Result<Box<RawValue>, String> 
     }
 }
 
-fn warn_if_misspelt(key: &str, parameters: &Parameters) {
+/// A server would ignore `dryrun`, and run for real.
+fn refuse_near_miss(key: &str, parameters: &Parameters) -> Result<(), String> {
     if parameters.names().any(|name| name == key) {
-        return;
+        return Ok(());
     }
-    let likeness = |name: &str| strsim::jaro_winkler(&key.to_lowercase(), &name.to_lowercase());
-    let nearest = parameters.names().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    if let Some(name) = nearest.filter(|name| likeness(name) > 0.8) {
-        tracing::warn!("no parameter is named `{key}`; did you mean `{name}`?");
+    match nearest(key, parameters.names()) {
+        Some(name) => Err(format!(
+            "no parameter is named `{key}`; did you mean `{name}`? --args sends any key as it is"
+        )),
+        None => Ok(()),
     }
 }

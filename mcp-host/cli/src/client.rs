@@ -1,6 +1,6 @@
 //! The frame of every command that connects: set a host up, do the work, and always clean up.
 
-use mcp_host::config::State;
+use mcp_host::config::{Level, State};
 use mcp_host::{Caller, Config, Handlers, Host, Server};
 use serde_json::Value;
 use tokio::runtime::Builder;
@@ -15,13 +15,21 @@ pub(crate) struct Needs<'a> {
     /// The servers that it will use, as they were typed. None stands for all.
     pub(crate) servers: &'a [String],
     pub(crate) login: Login,
-    /// Whether a person at the terminal is asked for missing inputs and for servers' questions.
+    /// Whether a person at the terminal is asked for missing inputs.
     pub(crate) asks: bool,
+    /// Whether servers may put questions to that person.
+    pub(crate) takes_questions: bool,
 }
 
 impl<'a> Needs<'a> {
     pub(crate) fn servers(servers: &'a [String]) -> Self {
-        Self { servers, login: Login::Never, asks: true }
+        Self { servers, login: Login::Never, asks: true, takes_questions: true }
+    }
+
+    /// A server may list more for a client that takes questions, and no list should depend on
+    /// whether there is a terminal.
+    pub(crate) fn lists(servers: &'a [String]) -> Self {
+        Self { takes_questions: false, ..Self::servers(servers) }
     }
 
     pub(crate) fn server(server: &'a String) -> Self {
@@ -55,7 +63,8 @@ pub(crate) fn run(
             missing_inputs::fill_in(&mut inputs, &config, needs.servers).await;
         }
         let scope = scope.inputs(inputs);
-        let handlers = if asks { questions::handlers() } else { Handlers::new() };
+        let handlers =
+            if asks && needs.takes_questions { questions::handlers() } else { Handlers::new() };
         let started = context.session(config.clone(), scope, needs.login, |host| {
             Ok(host.handlers(handlers).build())
         })?;
@@ -105,6 +114,10 @@ impl Client<'_> {
 
     fn find(&self, caller: &Caller, name: &str) -> Result<Server, Problem> {
         caller.server(server_id(name)).map_err(|error| unknown_server(error, &self.config))
+    }
+
+    pub(crate) fn has_broken_file(&self) -> bool {
+        self.config.file_diagnostics().iter().any(|it| it.level() == Level::Error)
     }
 
     /// A file that was found and can't be read spoils no other, but must not pass in silence.

@@ -27,7 +27,7 @@ pub(crate) fn init(options: &Options, format: Format) {
         Format::Json => {
             ui::start_json_log();
             let json = tracing_subscriber::fmt::layer().json().flatten_event(true);
-            let json = json.with_writer(std::io::stderr).log_internal_errors(false);
+            let json = json.with_writer(|| ui::Stderr).log_internal_errors(false);
             tracing::subscriber::set_global_default(registry.with(json))
         }
     };

@@ -22,7 +22,7 @@ use std::process::ExitCode;
 
 use crate::args::{Cli, Command};
 use crate::context::Context;
-use crate::failure::{Exit, Outcome};
+use crate::failure::{Exit, Outcome, Problem};
 
 fn main() -> ExitCode {
     let (outcome, as_json) = match Cli::from_process() {
@@ -32,12 +32,17 @@ fn main() -> ExitCode {
         }
         Err(error) => args::rejected(&error),
     };
-    outcome.unwrap_or_else(|failure| failure.report(as_json)).into()
+    let exit = outcome.unwrap_or_else(|failure| failure.report(as_json));
+    ui::flush_stderr();
+    exit.into()
 }
 
 fn run(Cli { options, command }: Cli) -> Outcome {
     match &command {
-        Command::Serve(args) => logging::init(&options, args.log_format(&options)),
+        Command::Serve(args) => {
+            logging::init(&options, args.log_format(&options));
+            ui::queue_stderr().map_err(Problem::no_room)?;
+        }
         _ => logging::init(&options, logging::Format::Text),
     }
     let context = Context::new(options, &command)?;

@@ -70,12 +70,12 @@ pub(crate) struct Options {
     #[arg(long, global = true, help_heading = OUTPUT)]
     pub(crate) json: bool,
 
-    /// Write the trace to FILE. A name ending in .jsonl gets one event a line
+    /// Write the trace to FILE, or for - to stderr. A .jsonl file gets one event a line
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     #[arg(global = true, help_heading = OUTPUT)]
     pub(crate) trace: Option<PathBuf>,
 
-    /// Write every message and the children's stderr to FILE, without secrets
+    /// Write every message and the children's stderr to FILE, or for - to stderr
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
     #[arg(global = true, help_heading = OUTPUT)]
     pub(crate) wire: Option<PathBuf>,

@@ -17,6 +17,8 @@ use crate::ui;
 #[derive(Serialize)]
 pub(super) struct Inventory<'a> {
     servers: &'a [Entry],
+    #[serde(skip_serializing_if = "Option::is_none")]
+    complete: Option<bool>,
     diagnostics: Vec<DiagnosticJson<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a Problem>,
@@ -26,11 +28,11 @@ impl<'a> Inventory<'a> {
     pub(super) fn new(servers: &'a [Entry], files: &'a [Diagnostic]) -> Self {
         let of_entries = servers.iter().flat_map(|entry| entry.resolution.diagnostics());
         let diagnostics = files.iter().chain(of_entries).map(DiagnosticJson::from).collect();
-        Self { servers, diagnostics, error: None }
+        Self { servers, complete: None, diagnostics, error: None }
     }
 
-    pub(super) fn with_error(self, error: Option<&'a Problem>) -> Self {
-        Self { error, ..self }
+    pub(super) fn of_list(self, is_complete: bool, error: Option<&'a Problem>) -> Self {
+        Self { complete: Some(is_complete), error, ..self }
     }
 }
 

@@ -4,7 +4,7 @@ use console::style;
 use futures_util::future::{join_all, try_join};
 use mcp_host::config::State;
 use mcp_host::protocol::escape_controls;
-use mcp_host::{Error, Prompt, RawObject, Resource, ResourceTemplate, Server, Tool};
+use mcp_host::{Error, Listing, Prompt, RawObject, Resource, ResourceTemplate, Server, Tool};
 use serde_json::value::RawValue;
 
 use super::inventory::{Entry, Inventory};
@@ -24,7 +24,7 @@ pub(super) trait Item: Sized {
     /// The JSON keys that such items stand under.
     const KEYS: &[&str];
 
-    async fn fetch(server: &Server) -> Result<Vec<Self>, Error>;
+    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error>;
     fn definition(&self) -> &RawValue;
     /// How it is used, on a line or a few.
     fn usage(&self) -> String;
@@ -34,25 +34,40 @@ pub(super) trait Item: Sized {
     }
 }
 
+pub(super) struct Fetched<T> {
+    items: Vec<T>,
+    is_complete: bool,
+}
+
+impl<T: Clone> From<Listing<T>> for Fetched<T> {
+    fn from(listing: Listing<T>) -> Self {
+        Self { is_complete: listing.is_complete(), items: Vec::from_iter(listing) }
+    }
+}
+
 pub(super) fn run<T: Item>(context: &Context, args: &ListArgs) -> Outcome {
     let names = &args.servers.names;
-    client::run(context, Needs::servers(names), async |client| {
+    client::run(context, Needs::lists(names), async |client| {
         let servers = client.servers(names)?;
         let progress = Progress::start("Connecting");
         let visits = servers.iter().map(|server| Entry::visit(client, server, T::fetch(server)));
-        let (mut entries, mut lists): (Vec<_>, Vec<_>) = join_all(visits).await.into_iter().unzip();
+        let (mut entries, fetched): (Vec<_>, Vec<_>) = join_all(visits).await.into_iter().unzip();
         drop(progress);
+        let is_complete = fetched.iter().flatten().all(|list| list.is_complete)
+            && unavailable(&entries, !names.is_empty()).is_empty()
+            && !(names.is_empty() && client.has_broken_file());
+        let mut lists: Vec<_> = fetched.into_iter().map(|list| list.map(|it| it.items)).collect();
         if let Some(text) = &args.search {
             lists.iter_mut().flatten().for_each(|items| items.retain(|item| matches(item, text)));
         }
         client.warn_of_files();
         servers.iter().for_each(client::warn_of_entry);
         let is_answered = lists.iter().any(Option::is_some);
-        let worst = report_unavailable(&entries, !names.is_empty(), is_answered);
+        let worst = report(unavailable(&entries, !names.is_empty()), is_answered);
         if context.options.json {
             entries.iter_mut().zip(&lists).for_each(|(entry, items)| add_items(entry, items));
             let inventory = Inventory::new(&entries, client.config.file_diagnostics());
-            ui::print_async(ui::json(&inventory.with_error(worst.as_ref()))).await?;
+            ui::print_async(ui::json(&inventory.of_list(is_complete, worst.as_ref()))).await?;
         } else if entries.is_empty() {
             ui::note(&format!("no servers were found; {NO_SERVERS}"));
         } else {
@@ -62,12 +77,16 @@ pub(super) fn run<T: Item>(context: &Context, args: &ListArgs) -> Outcome {
     })
 }
 
-/// Warns of servers that gave no list. If none gave one, those are errors, and the worst is returned.
-fn report_unavailable(entries: &[Entry], are_named: bool, is_answered: bool) -> Option<Problem> {
+/// Why servers gave no list. Nobody misses a disabled one, unless it was named or there is no other.
+fn unavailable(entries: &[Entry], are_named: bool) -> Vec<&Problem> {
     let is_disabled = |entry: &Entry| entry.resolution.state() == State::Disabled;
     let minds_disabled = are_named || entries.iter().all(is_disabled);
     let minded = entries.iter().filter(|entry| minds_disabled || !is_disabled(entry));
-    let problems: Vec<_> = minded.filter_map(|entry| entry.error.as_ref()).collect();
+    minded.filter_map(|entry| entry.error.as_ref()).collect()
+}
+
+/// Warns of those servers. If none gave a list, they are errors, and the worst is returned.
+fn report(problems: Vec<&Problem>, is_answered: bool) -> Option<Problem> {
     if is_answered {
         problems.iter().for_each(|problem| tracing::warn!("{}", problem.message()));
         return None;
@@ -139,8 +158,8 @@ impl Item for Tool {
     const NOUN: &str = "tool";
     const KEYS: &[&str] = &["tools"];
 
-    async fn fetch(server: &Server) -> Result<Vec<Self>, Error> {
-        server.tools().await.map(Vec::from_iter)
+    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error> {
+        server.tools().await.map(Fetched::from)
     }
 
     fn definition(&self) -> &RawValue {
@@ -156,8 +175,8 @@ impl Item for Prompt {
     const NOUN: &str = "prompt";
     const KEYS: &[&str] = &["prompts"];
 
-    async fn fetch(server: &Server) -> Result<Vec<Self>, Error> {
-        server.prompts().await.map(Vec::from_iter)
+    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error> {
+        server.prompts().await.map(Fetched::from)
     }
 
     fn definition(&self) -> &RawValue {
@@ -178,11 +197,13 @@ impl Item for Readable {
     const NOUN: &str = "resource";
     const KEYS: &[&str] = &["resources", "resource_templates"];
 
-    async fn fetch(server: &Server) -> Result<Vec<Self>, Error> {
+    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error> {
         let (resources, templates) =
             try_join(server.resources(), server.resource_templates()).await?;
+        let is_complete = resources.is_complete() && templates.is_complete();
         let templates = templates.into_iter().map(Self::Template);
-        Ok(resources.into_iter().map(Self::Resource).chain(templates).collect())
+        let items = resources.into_iter().map(Self::Resource).chain(templates).collect();
+        Ok(Fetched { items, is_complete })
     }
 
     fn definition(&self) -> &RawValue {

@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
 use mcp_host::Server;
-use mcp_host::config::{Level, State};
+use mcp_host::config::State;
 use mcp_host::protocol::escape_controls;
 
 use super::inventory::{self, Contact, Entry, Inventory};
@@ -18,7 +18,7 @@ use crate::ui::{self, Progress, Table};
 type Measure = Option<(usize, Duration)>;
 
 pub(super) fn run(context: &Context, Servers { names }: &Servers) -> Outcome {
-    client::run(context, Needs::servers(names), async |client| {
+    client::run(context, Needs::lists(names), async |client| {
         let servers = client.servers(names)?;
         let progress = Progress::start("Connecting");
         let visits = join_all(servers.iter().map(|server| measure(client, server))).await;
@@ -32,7 +32,7 @@ pub(super) fn run(context: &Context, Servers { names }: &Servers) -> Outcome {
             servers.iter().for_each(client::warn_of_entry);
             ui::print_async(inventory::report(&table(&entries, &measures), &entries)).await?;
         }
-        let is_file_broken = names.is_empty() && files.iter().any(|it| it.level() == Level::Error);
+        let is_file_broken = names.is_empty() && client.has_broken_file();
         Ok(if is_file_broken { Exit::Invalid } else { exit(&entries) })
     })
 }

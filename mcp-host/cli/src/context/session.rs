@@ -44,7 +44,7 @@ impl Context {
         let builder = self.options.timeout.into_iter().fold(builder, HostBuilder::timeout);
         let builder =
             self.server_log_level().into_iter().fold(builder, HostBuilder::server_log_level);
-        Ok(Session { host: build(self.recorder.attach(builder))?, oauth })
+        Ok(Session { host: build(self.recorder.attach(builder)?)?, oauth })
     }
 }
 

@@ -1,6 +1,5 @@
 //! Errors, warnings and notes, on stderr.
 
-use std::io::Write;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::SystemTime;
 
@@ -10,7 +9,7 @@ use mcp_host::protocol::escape_controls;
 use serde::Serialize;
 use serde_json::json;
 
-use super::progress;
+use super::write_stderr;
 
 static IS_JSON_LOG: AtomicBool = AtomicBool::new(false);
 
@@ -49,6 +48,10 @@ pub(crate) fn is_json_log() -> bool {
 
 /// A line of that log which no level silences. `fields` is an object that has `message`.
 pub(crate) fn log_json(label: Label, fields: &impl Serialize) {
+    write_stderr(&json_record(label, fields));
+}
+
+fn json_record(label: Label, fields: &impl Serialize) -> String {
     let mut line = json!(fields);
     line["timestamp"] = humantime::format_rfc3339_micros(SystemTime::now()).to_string().into();
     line["level"] = json!(match label {
@@ -57,7 +60,7 @@ pub(crate) fn log_json(label: Label, fields: &impl Serialize) {
         Label::Help | Label::Note | Label::Info => "INFO",
         Label::Debug => "DEBUG",
     });
-    write_stderr(&format!("{line}\n"));
+    format!("{line}\n")
 }
 
 /// Text that is written at every log level, and without a label.
@@ -69,19 +72,18 @@ pub(crate) fn announce(text: &str, mut fields: serde_json::Value) {
     log_json(Label::Info, &fields);
 }
 
-/// A closed stderr is no reason to stop.
-pub(crate) fn write_stderr(text: &str) {
-    progress::suspended(|| _ = std::io::stderr().write_all(text.as_bytes()));
+pub(crate) fn tell(label: Label, message: &str) {
+    write_stderr(&labelled(label, message));
 }
 
 /// Later lines are indented, so that outside text can't pass for a message of ours.
-pub(crate) fn tell(label: Label, message: &str) {
+pub(super) fn labelled(label: Label, message: &str) -> String {
     if is_json_log() {
-        return log_json(label, &json!({"message": message}));
+        return json_record(label, &json!({"message": message}));
     }
     let (word, style) = label.parts();
     let message = escape_controls(message.trim_end()).replace('\n', "\n    ");
-    write_stderr(&format!("{} {message}\n", style.apply_to(word)));
+    format!("{} {message}\n", style.apply_to(word))
 }
 
 /// Something worth knowing, which is silenced together with warnings.

@@ -60,10 +60,11 @@ pub(crate) fn counted(count: usize, noun: &str) -> String {
 /// A JSON document for stdout, on one line.
 pub(crate) fn json(value: &impl Serialize) -> String {
     let line = json_line(value);
-    if !io::stdout().is_terminal() {
-        return line;
-    }
-    // JSON may hold control characters beyond ASCII as they are. Escaped, they mean the same.
+    if io::stdout().is_terminal() { json_for_terminal(&line) } else { line }
+}
+
+/// JSON may hold control characters beyond ASCII as they are. Escaped, they mean the same.
+pub(crate) fn json_for_terminal(line: &str) -> String {
     let mut safe = String::with_capacity(line.len());
     for c in line.chars() {
         match escape_controls(c.encode_utf8(&mut [0; 4])) {

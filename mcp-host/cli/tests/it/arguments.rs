@@ -85,10 +85,14 @@ fn wrong_arguments_are_named_and_nothing_is_sent() {
 }
 
 #[test]
-fn a_misspelt_key_gets_a_suggestion_and_is_sent_as_it_was_typed() {
+fn a_key_that_nearly_spells_a_parameter_is_refused_and_any_other_is_sent() {
     let form = Form::new();
-    form.run("cuont=1").exits(0).says("did you mean `count`?");
-    form.last_received(r#"{"cuont":1}"#);
+    for slip in ["cuont", "Count", "counts", "co-unt"] {
+        form.run(&format!("{slip}=1")).exits(2).says("did you mean `count`?").says("--args");
+    }
+    assert!(form.server.record().calls("form").is_empty());
+    form.run(r#"colour=red --args '{"cuont":1}'"#).exits(0);
+    form.last_received(r#"{"cuont":1,"colour":"red"}"#);
 }
 
 #[test]

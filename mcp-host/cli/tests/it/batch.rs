@@ -1,4 +1,4 @@
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Action, Rule, Script};
 use serde_json::{Value, json};
 
 use crate::support::{Finished, Sandbox, parse};
@@ -71,8 +71,16 @@ fn calls_overlap_up_to_the_limit_and_answers_keep_the_order_of_the_input() {
     let server = Script::modern().http();
     let sandbox = Sandbox::with_servers([("s", server.entry())]);
     let sleep = |id, ms| echo(id, json!({"tool": "sleep", "arguments": {"ms": ms}}));
-    let input = sleep(0, 300) + &(1..30).map(|id| echo(id, json!({}))).collect::<String>();
-    let batch = sandbox.run_with_input(&format!("{BATCH} --concurrency 4"), input).exits(0);
+    // The first call ends, by the loss of its server, only after later ones have been answered.
+    let slow = Script::modern().rule(Rule::tool("echo").then(Action::Hang)).http();
+    let both = Sandbox::with_servers([("s", server.entry()), ("slow", slow.entry())]);
+    let mut batch = both.start(&format!("{BATCH} --concurrency 2"));
+    batch.send(echo(0, json!({"server": "slow"})));
+    batch.send((1..30).map(|id| echo(id, json!({}))).collect::<String>());
+    slow.wait_blocking(|record| record.calls("echo").len() == 1);
+    server.wait_blocking(|record| record.calls("echo").len() > 2);
+    drop(slow);
+    let batch = batch.finish().exits(3);
     assert!(replies(&batch).iter().map(|reply| reply["id"].as_u64().unwrap()).eq(0..30));
 
     let mut batch = sandbox.start(&format!("{BATCH} --concurrency 2"));
@@ -82,7 +90,7 @@ fn calls_overlap_up_to_the_limit_and_answers_keep_the_order_of_the_input() {
             + &sleep(2, 600_000)
             + &echo(3, json!({"tool": "image"})),
     );
-    let record = server.wait_blocking(|record| record.calls("sleep").len() == 3);
+    let record = server.wait_blocking(|record| record.calls("sleep").len() == 2);
     assert_eq!([record.calls("add").len(), record.calls("image").len()], [1, 0]);
 }
 

@@ -69,9 +69,14 @@ fn each_failure_has_its_kind_and_its_exit_code() {
 fn a_call_that_times_out_says_that_its_outcome_is_unknown() {
     let server = Script::modern().rule(Rule::tool("echo").then(Action::Hang)).http();
     let sandbox = Sandbox::with_servers([("s", server.entry_with(json!({"timeout": "1h"})))]);
-    let error =
-        &sandbox.run("-c mcp.json call s echo --timeout 2s --json").exits(3).json()["error"];
-    assert_eq!(error["kind"], "timeout");
+    // On a busy machine the time can run out before the call is sent, so it grows until it is.
+    let (mut millis, mut error) = (100, json!(null));
+    while error["may_have_run"] != true {
+        millis *= 2;
+        let line = format!("-c mcp.json call s echo --timeout {millis}ms --json");
+        error = sandbox.run(&line).exits(3).json()["error"].take();
+        assert_eq!(error["kind"], "timeout");
+    }
     assert!(error["message"].as_str().unwrap().contains("outcome is unknown"), "{error}");
 }
 
@@ -154,12 +159,9 @@ fn a_prompt_gets_strings_and_shows_each_role() {
 fn an_error_says_whether_the_tool_may_have_run() {
     let server = Script::modern().stdio();
     let sandbox = Sandbox::with_servers([("s", server.entry())]);
-    for (words, expected) in [
-        ("crash", json!(true)),
-        ("sleep ms=600000 --timeout 1s", json!(true)),
-        ("fail code=1", json!(null)),
-        ("unlisted", json!(null)),
-    ] {
+    for (words, expected) in
+        [("crash", json!(true)), ("fail code=1", json!(null)), ("unlisted", json!(null))]
+    {
         let error = &sandbox.run(&format!("-c mcp.json call s {words} --json")).json()["error"];
         assert!(error["kind"].is_string() && error["may_have_run"] == expected, "{error}");
     }

@@ -86,3 +86,22 @@ fn tools_have_typed_signatures_in_text_and_stay_as_they_were_sent_in_json() {
     assert_eq!(found["servers"][0]["tools"].as_array().unwrap().len(), 1);
     sandbox.run("-c mcp.json tools --search nothing").exits(0).says("no tool matches");
 }
+
+#[test]
+fn a_list_says_whether_it_lacks_anything() {
+    let up = Script::modern().http();
+    let page = json!({"tools": [{"name": "a", "inputSchema": {}}], "nextCursor": "same"});
+    let cut = Script::legacy().rule(Rule::on("tools/list").then(Action::result(page))).http();
+    let off = json!({"command": "x", "enabled": false});
+    for (other, names, is_complete) in [
+        (off.clone(), "", true),
+        (off, "up other", false),
+        (json!({"command": "${ABSENT}"}), "", false),
+        (json!({"command": "${ABSENT}"}), "up", true),
+        (cut.entry(), "", false),
+    ] {
+        let sandbox = Sandbox::with_servers([("up", up.entry()), ("other", other.clone())]);
+        let list = sandbox.run(&format!("-c mcp.json tools {names} --json")).exits(0).json();
+        assert_eq!(list["complete"], is_complete, "{other} {names}");
+    }
+}

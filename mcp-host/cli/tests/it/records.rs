@@ -1,3 +1,6 @@
+use std::io::{BufRead, BufReader, Write};
+use std::process::Stdio;
+
 use mcp_host_testkit::{Action, Rule, Script};
 use serde_json::{Value, json};
 
@@ -24,9 +27,9 @@ fn the_trace_is_written_whether_the_call_succeeds_or_fails() {
         ];
         assert_eq!(types(&trace["mcp_events"]), order);
     }
-    sandbox.run("-c absent.json call s echo --trace t.json").exits(2);
+    sandbox.run("-c absent.json call s echo --trace new.json").exits(2);
     assert_eq!(
-        parse(&sandbox.read("t.json")),
+        parse(&sandbox.read("new.json")),
         json!({"mcp_servers": [], "mcp_tool_calls": [], "mcp_events": []})
     );
 }
@@ -175,4 +178,94 @@ fn flags_and_rust_log_decide_how_much_is_said() {
     assert_eq!(said("-q -v", ""), [true, true, false]);
     assert_eq!(said("-v -q", ""), [false, false, false]);
     assert_eq!(said("-vv", "error"), [true, true, true]);
+}
+
+#[test]
+fn an_earlier_record_is_replaced_only_by_a_run_that_starts() {
+    let sandbox = Sandbox::with_servers([]);
+    for flag in ["--trace t.json", "--trace t.jsonl", "--wire w.jsonl"] {
+        let name = flag.split_once(' ').unwrap().1;
+        sandbox.write(name, "earlier\n".repeat(100));
+        sandbox.run(&format!("-c absent.json status {flag}")).exits(2);
+        assert_eq!(sandbox.read(name), "earlier\n".repeat(100));
+        sandbox.run(&format!("-c mcp.json status {flag}")).exits(0);
+        assert!(!sandbox.read(name).contains("earlier"));
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn only_their_owner_can_read_new_and_replaced_records() {
+    use std::os::unix::fs::PermissionsExt;
+    let sandbox = Sandbox::with_servers([]);
+    sandbox.write("w.jsonl", "");
+    std::fs::set_permissions(sandbox.path("w.jsonl"), PermissionsExt::from_mode(0o666)).unwrap();
+    sandbox.run("-c mcp.json status --trace t.json --wire w.jsonl").exits(0);
+    for name in ["t.json", "w.jsonl"] {
+        assert_eq!(sandbox.path(name).metadata().unwrap().permissions().mode() & 0o777, 0o600);
+    }
+}
+
+#[test]
+fn a_dash_sends_records_to_stderr() {
+    let server = Script::modern().stdio();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    let call = sandbox.run("-c mcp.json call s echo text=hi --wire - --trace -").exits(0);
+    let events: Value = call.stderr.lines().map(parse).collect();
+    assert!(["sent", "mcp_tool_result"].iter().all(|it| types(&events).contains(it)), "{events}");
+    assert!(call.stdout == "hi\n" && !sandbox.path("-").exists());
+}
+
+#[test]
+fn serve_refuses_a_trace_that_it_would_have_to_keep_in_memory() {
+    let sandbox = Sandbox::with_servers([]);
+    sandbox.run("-c mcp.json serve --trace t.json").exits(2).says(".jsonl");
+    assert!(!sandbox.path("t.json").exists());
+}
+
+/// A limit on the size of files stands in for a full disk.
+#[cfg(unix)]
+#[test]
+fn lines_that_find_no_room_are_reported_at_once_and_counted_in_their_place() {
+    let server = Script::modern().http();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    let mut shell = std::process::Command::new("sh");
+    shell.args(["-c", r#"trap '' XFSZ; ulimit -f 128; exec "$0" -c mcp.json batch --wire w"#]);
+    shell.arg(crate::support::BINARY).current_dir(sandbox.path("")).env_clear();
+    let mut batch = Running::start(shell.env("HOME", sandbox.home()));
+    let large = json!({"server": "s", "tool": "large", "arguments": {"bytes": 200_000}});
+    batch.send(format!("{large}\n"));
+    batch.stderr_line("events are being lost");
+    batch.send(format!("{large}\n"));
+    let ended = batch.finish().exits(2).says("it lacks 2 events");
+    assert!(!ended.stderr.contains("being lost"), "{}", ended.stderr);
+    let lines: Value = sandbox.read("w").lines().map(parse).collect();
+    assert!(types(&lines).ends_with(&["sent", "dropped", "sent", "dropped"]), "{lines}");
+}
+
+#[test]
+fn a_gateway_drops_and_counts_what_nobody_reads_on_stderr() {
+    let server = Script::modern().http();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    for is_read_later in [true, false] {
+        let mut command = sandbox.command("-c mcp.json serve --wire -");
+        let command = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut gateway = command.spawn().unwrap();
+        let mut replies = BufReader::new(gateway.stdout.take().unwrap()).lines();
+        let large = json!({"name": "s__large", "arguments": {"bytes": 600_000}});
+        let calls = std::iter::repeat_n(("tools/call", large), 8);
+        let greeting = ("initialize", json!({"protocolVersion": "2025-06-18"}));
+        for (method, params) in [greeting].into_iter().chain(calls) {
+            let request = json!({"jsonrpc": "2.0", "id": 1, "method": method, "params": params});
+            writeln!(gateway.stdin.as_mut().unwrap(), "{request}").unwrap();
+            assert!(parse(&replies.next().unwrap().unwrap())["result"].is_object());
+        }
+        if is_read_later {
+            let mut said = BufReader::new(gateway.stderr.take().unwrap()).lines();
+            assert!(said.any(|line| line.unwrap().contains("lines dropped: ")));
+        }
+        drop(gateway.stdin.take());
+        eventually("the gateway ends", || gateway.try_wait().unwrap().is_some());
+        assert!(gateway.wait().unwrap().success());
+    }
 }

@@ -3,7 +3,7 @@ use mcp_host_testkit::{Script, TestServer, process_is_alive};
 use serde_json::{Value, json};
 
 use super::{agent_entry, client, echo, initialize, origin, request};
-use crate::support::{Running, Sandbox, parse};
+use crate::support::{Running, Sandbox};
 
 fn call(gateway: &mut Running, tool: &str) -> Value {
     gateway.send(request(1, "tools/call", json!({"name": tool})));
@@ -138,17 +138,4 @@ fn a_request_past_max_requests_is_refused_and_never_sent() {
     gateway.send(request(2, "tools/call", json!({"name": "s__echo"})));
     assert_eq!(response(&gateway)["error"]["data"], json!({"kind": "overloaded"}));
     assert!(server.record().calls("echo").is_empty());
-}
-
-#[test]
-fn a_trace_that_is_kept_in_memory_stops_growing() {
-    let sandbox = Sandbox::with_servers([("s", json!({"url": "${UNSET}"}))]);
-    let mut gateway = sandbox.start("-c mcp.json serve --trace t.json");
-    initialize(&mut gateway);
-    for _ in 0..102 {
-        gateway.send(request(1, "tools/call", json!({"name": "s__echo"})).repeat(100));
-        (0..100).for_each(|_| drop(response(&gateway)));
-    }
-    gateway.finish().exits(0).says("the trace ends after 10000 events");
-    assert_eq!(parse(&sandbox.read("t.json"))["mcp_events"].as_array().unwrap().len(), 10_000);
 }
