@@ -104,9 +104,11 @@ impl AgentsFile {
                 .in_source(source)
         };
         let mut file = Self::default();
+        let repeated = document.root().member("agents").and_then(|it| it.repeat_error());
+        file.diagnostics.extend(repeated.map(|problem| problem.in_source(source)));
         for member in agents.ok_or_else(|| ConfigError::of(absent()))?.members() {
             let mut reader =
-                Reader { origin: &origin, problems: Vec::from_iter(member.repeat_warning()) };
+                Reader { origin: &origin, problems: Vec::from_iter(member.repeat_error()) };
             match reader.agent(&member, scope) {
                 Some(agent) => file.agents.push(agent),
                 None => file.disabled.push(member.key.to_string()),
@@ -179,7 +181,7 @@ impl Reader<'_> {
 
     fn check_keys(&mut self, agent: Node) {
         for member in agent.members() {
-            self.problems.extend(member.repeat_warning());
+            self.problems.extend(member.repeat_error());
             if !KEYS.contains(&&*member.key) {
                 let help = unknown_key(&member, KEYS.into_iter())
                     .and_then(|it| it.help().map(str::to_owned));

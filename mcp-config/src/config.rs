@@ -16,6 +16,7 @@ struct Contents {
     positions: Positions,
     /// Those that belong to a file, and to none of its entries.
     diagnostics: Vec<Diagnostic>,
+    is_blank: bool,
 }
 
 impl Config {
@@ -52,7 +53,7 @@ impl Config {
     /// place in the order, and remembers what it [hides](ServerSpec::hides).
     #[must_use]
     pub fn layer(mut self, over: Self) -> Self {
-        if self.0.servers.is_empty() && self.0.diagnostics.is_empty() {
+        if self.0.servers.is_empty() && self.0.diagnostics.is_empty() && !self.is_blank() {
             return over;
         }
         let over = Arc::unwrap_or_clone(over.0);
@@ -62,7 +63,7 @@ impl Config {
             }
             self = self.with_server(spec);
         }
-        self.with_diagnostics(over.diagnostics)
+        self.with_diagnostics(over.diagnostics).with_blank(over.is_blank)
     }
 
     /// Adds `server`, in place of any of the same name.
@@ -75,15 +76,32 @@ impl Config {
     /// Leaves out the entry called `name`, if there is one.
     #[must_use]
     pub fn without_server(self, name: &str) -> Self {
-        let others = self.servers().iter().filter(|spec| spec.id() != name).cloned();
-        Self::from_iter(others).with_diagnostics(self.0.diagnostics.iter().cloned())
+        self.with_only(self.servers().iter().filter(|spec| spec.id() != name).cloned())
+    }
+
+    /// Whether a file that this config was read from held nothing but white space. Many editors
+    /// empty a file before they write it, so a program that reloads should keep what it has.
+    pub fn is_blank(&self) -> bool {
+        self.0.is_blank
+    }
+
+    pub(crate) fn with_blank(mut self, is_blank: bool) -> Self {
+        Arc::make_mut(&mut self.0).is_blank |= is_blank;
+        self
+    }
+
+    /// The same files, with other servers.
+    pub(crate) fn with_only(&self, servers: impl IntoIterator<Item = ServerSpec>) -> Self {
+        Self::from_iter(servers)
+            .with_diagnostics(self.0.diagnostics.iter().cloned())
+            .with_blank(self.is_blank())
     }
 
     pub(crate) fn with_capacity(count: usize) -> Self {
         Self(Arc::new(Contents {
             servers: Vec::with_capacity(count),
             positions: Positions::with_capacity(count),
-            diagnostics: Vec::new(),
+            ..Contents::default()
         }))
     }
 

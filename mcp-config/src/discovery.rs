@@ -1,5 +1,6 @@
 //! Finds the files that other hosts keep, and layers them.
 
+use crate::ambiguity::refuse_if_ambiguous;
 use crate::dialect::{Base, strip_pattern};
 use crate::read::FileContents;
 use crate::variables::{HOME, folder};
@@ -11,7 +12,8 @@ impl Loader {
     /// Reads the user-level files of every known host.
     ///
     /// A file that can't be used is passed over, and its errors are among the config's
-    /// [`file_diagnostics`](Config::file_diagnostics).
+    /// [`file_diagnostics`](Config::file_diagnostics). A name that two hosts' files define
+    /// differently is invalid.
     ///
     /// # Errors
     ///
@@ -25,7 +27,8 @@ impl Loader {
     ///
     /// # Errors
     ///
-    /// The files hold more servers in all than the limit.
+    /// A project's file can't be used, since its names would otherwise mean the user's servers. Or
+    /// the files hold more servers in all than the limit.
     pub fn discover_with_project(&self) -> Result<Config, ConfigError> {
         self.user_files_under(self.project_candidates())
     }
@@ -39,11 +42,12 @@ impl Loader {
             let (special, general): (Vec<_>, _) =
                 layer.servers().iter().cloned().partition(|it| project_overrides.contains(it.id()));
             overrides = overrides.layer(Config::from_iter(special));
-            config = config.layer(Config::from_iter(general).with_diagnostics(diagnostics));
+            config = config.layer(layer.with_only(general).with_diagnostics(diagnostics));
             excluded.extend(project_excluded);
         }
+        config = config.with_only(config.servers().iter().map(refuse_if_ambiguous));
         for path in project_files {
-            let FileContents { layer, diagnostics, .. } = self.found(&path);
+            let FileContents { layer, diagnostics, .. } = self.contents(self.document(&path)?)?;
             let is_excluded =
                 |spec: &ServerSpec| path.ends_with(".mcp.json") && excluded.contains(spec.id());
             let servers = layer
@@ -51,7 +55,7 @@ impl Loader {
                 .iter()
                 .cloned()
                 .map(|spec| if is_excluded(&spec) { spec.switched_off() } else { spec });
-            config = config.layer(Config::from_iter(servers).with_diagnostics(diagnostics));
+            config = config.layer(layer.with_only(servers).with_diagnostics(diagnostics));
         }
         self.within_limit(config.layer(overrides))
     }

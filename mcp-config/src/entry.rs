@@ -3,7 +3,7 @@
 use crate::Passthrough;
 use crate::diagnostic::{Diagnostic, Diagnostics, Span};
 use crate::dialect::keys::OAuthPart;
-use crate::filter::ToolFilter;
+use crate::filter::{FilterList, ToolFilter};
 use crate::origin::Origin;
 use crate::read::Kept;
 use crate::template::Text;
@@ -31,6 +31,8 @@ pub(crate) struct Entry {
     pub(crate) protocol: Option<ProtocolVersion>,
     /// `None` lets every tool through.
     pub(crate) filter: Option<Arc<ToolFilter>>,
+    /// The lists with placeholders, which join `filter` when the entry is resolved.
+    pub(crate) open_filters: Vec<FilterList>,
     pub(crate) diagnostics: Diagnostics,
     /// Features that the entry needs, and we lack.
     pub(crate) lacks: Vec<Diagnostic>,
@@ -179,6 +181,7 @@ impl Entry {
             .chain(remote.url.iter().chain(remote.ca_file.as_deref()))
             .chain(remote.client_cert.as_deref().into_iter().chain(remote.client_key.as_deref()))
             .chain(remote.headers_helper.as_ref().map(|helper| &helper.text))
+            .chain(self.open_filters.iter().flat_map(|list| &list.items))
             .chain(remote.oauth.fields.iter().map(|(_, value)| value));
         others
             .map(|text| (text, false))

@@ -1,13 +1,16 @@
 //! Which of a server's tools are offered.
 
 use crate::diagnostic::{Diagnostic, printable};
+use crate::dialect::keys::Selection;
 use crate::origin::Origin;
 use crate::regexes::Regex;
 use crate::suggest::{fold, nearest};
+use crate::template::Text;
 use std::sync::Arc;
 
 /// In a shorter part of a glob, one letter makes another word, as in `get_*` and `set_*`.
 const SHORTEST_STEM: usize = 5;
+const FOREIGN_SYNTAX: [char; 10] = ['?', '[', '{', '|', '^', '$', '\\', ';', '"', '\''];
 
 /// A tool that is neither listed nor callable, because an exclusion was probably meant for it.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,6 +22,12 @@ pub struct WithheldTool {
     pub reason: String,
 }
 
+/// One key's list of tools or tags, as it was written.
+pub(crate) struct FilterList {
+    pub(crate) selection: Selection,
+    pub(crate) items: Vec<Text>,
+}
+
 /// A name, a `*` glob or a `/regex/`.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Pattern {
@@ -27,11 +36,24 @@ pub(crate) enum Pattern {
 }
 
 impl Pattern {
-    pub(crate) fn parse(text: &str, origin: &Origin) -> Result<Self, Diagnostic> {
-        match text.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
-            Some(regex) => origin.regexes.get(regex, origin.limits).map(Self::Regex),
-            None => Ok(Self::Glob(text.into())),
+    /// The patterns in one item of a list: a regular expression, or names with commas between.
+    fn parse(text: &str, excludes: bool, origin: &Origin) -> Result<Vec<Self>, Diagnostic> {
+        let text = text.trim();
+        if let Some(regex) = text.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')) {
+            return Ok(vec![Self::Regex(origin.regexes.get(regex, origin.limits)?)]);
         }
+        // Taken as a name, it would match nothing, and so exclude nothing.
+        let is_foreign = text.starts_with(['/', '!']) || text.contains(FOREIGN_SYNTAX);
+        if excludes && is_foreign {
+            return Err(Diagnostic::error("this is neither a name, a `*` glob nor a `/regex/`")
+                .with_help("list each name apart, or write a regular expression between slashes"));
+        }
+        let mut names: Vec<_> = text.split([',', '\n']).map(str::trim).collect();
+        if excludes && text.contains(' ') {
+            names.extend(text.split([',', ' ']));
+        }
+        names.retain(|name| !name.is_empty());
+        Ok(names.into_iter().map(|name| Self::Glob(name.into())).collect())
     }
 
     fn matches(&self, name: &str) -> bool {
@@ -106,7 +128,8 @@ fn glob_matches(glob: &str, name: &str) -> bool {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Selector {
-    pub(crate) include: Option<Vec<Pattern>>,
+    /// Each list narrows the others.
+    pub(crate) include: Vec<Vec<Pattern>>,
     pub(crate) exclude: Vec<Pattern>,
 }
 
@@ -116,7 +139,7 @@ impl Selector {
         let any = |patterns: &[Pattern]| {
             patterns.iter().any(|it| names.iter().any(|name| it.matches(name)))
         };
-        self.include.as_deref().is_none_or(any) && !any(&self.exclude)
+        self.include.iter().all(|list| any(list)) && !any(&self.exclude)
     }
 }
 
@@ -129,6 +152,43 @@ pub(crate) struct ToolFilter {
 }
 
 impl ToolFilter {
+    /// Adds `list`, with the `value` of each item, and says what is wrong with it.
+    pub(crate) fn add(
+        &mut self,
+        list: &FilterList,
+        origin: &Origin,
+        mut value: impl FnMut(&Text) -> Option<String>,
+    ) -> Vec<Diagnostic> {
+        let excludes = matches!(list.selection, Selection::Exclude | Selection::ExcludeTags);
+        let (mut patterns, mut problems) = (Vec::new(), Vec::new());
+        for text in &list.items {
+            match Pattern::parse(&value(text).unwrap_or_default(), excludes, origin) {
+                Ok(parsed) => patterns.extend(parsed),
+                Err(problem) => problems.push(text.about(problem)),
+            }
+        }
+        let selector = match list.selection {
+            Selection::IncludeTags | Selection::ExcludeTags => &mut self.tags,
+            _ => &mut self.names,
+        };
+        if excludes {
+            selector.exclude.extend(patterns);
+        } else if !patterns.iter().any(|it| it.text() == "*")
+            || list.selection == Selection::IncludeTags
+        {
+            selector.include.push(patterns);
+        }
+        problems
+    }
+
+    /// The filter without the switches that can't concern `server`, so that two can be compared.
+    pub(crate) fn within(&self, server: &str) -> Self {
+        let concerns = |(pattern, _): &&(Pattern, bool)| {
+            pattern.text().starts_with('*') || pattern.text().contains(server)
+        };
+        Self { switches: self.switches.iter().filter(concerns).cloned().collect(), ..self.clone() }
+    }
+
     pub(crate) fn allows_tags(&self, definition: &str) -> bool {
         if self.tags == Selector::default() {
             return true;
@@ -155,7 +215,7 @@ impl ToolFilter {
                 .is_none_or(|(_, on)| *on)
         };
         let Selector { include, exclude } = &self.names;
-        include.as_ref().is_none_or(|patterns| patterns.iter().any(|it| it.matches(tool)))
+        include.iter().all(|patterns| patterns.iter().any(|it| it.matches(tool)))
             && !exclude.iter().any(|pattern| pattern.names_tool(server, tool))
             && (self.switches.is_empty() || switched_on())
     }

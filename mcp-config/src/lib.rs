@@ -2,6 +2,7 @@
 
 mod agent;
 mod agents_file;
+mod ambiguity;
 mod check;
 mod config;
 mod diagnostic;

@@ -1,6 +1,6 @@
 //! What all the entries of one file share.
 
-use crate::diagnostic::SourceText;
+use crate::diagnostic::{Diagnostic, SourceText};
 use crate::dialect::{Builtin, Dialect, Quirk};
 use crate::document::Tree;
 use crate::filter::Pattern;
@@ -24,6 +24,8 @@ pub(crate) struct Origin {
     pub(crate) excluded: HashSet<String>,
     pub(crate) timeout: Option<Tree>,
     pub(crate) tool_switches: Arc<[(Pattern, bool)]>,
+    /// By server, the errors that stand outside its entry.
+    pub(crate) slips: HashMap<SmolStr, Vec<Diagnostic>>,
     pub(crate) regexes: Regexes,
     /// The entries by name, once code has asked to add to one.
     pub(crate) written: OnceLock<HashMap<SmolStr, Kept>>,
@@ -48,7 +50,7 @@ impl Folders {
 }
 
 /// What a placeholder's key means in a file.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Need<'k> {
     Variable(&'k str),
     Builtin(Builtin),

@@ -37,11 +37,11 @@ impl Positions {
 }
 
 /// Moves the last member of each key to the place of the first, and says how many are left at the
-/// front. One that took another's place goes through `mark`.
+/// front. One that takes another's place goes through `mark`, with that other.
 pub(crate) fn keep_last_of_each_key<T, K: Eq + Hash>(
     members: &mut [T],
     key: impl Fn(&T) -> K,
-    mark: impl Fn(&mut T),
+    mark: impl Fn(&mut T, &T),
 ) -> usize {
     let is_new = |at: usize| members[..at].iter().all(|it| key(it) != key(&members[at]));
     if members.len() <= FEW_KEYS && (1..members.len()).all(is_new) {
@@ -51,7 +51,8 @@ pub(crate) fn keep_last_of_each_key<T, K: Eq + Hash>(
     for at in 0..members.len() {
         let place = positions.place(key(&members[at]), |place| key(&members[place]));
         if place < kept {
-            mark(&mut members[at]);
+            let (earlier, later) = members.split_at_mut(at);
+            mark(&mut later[0], &earlier[place]);
         } else {
             kept += 1;
         }

@@ -1,5 +1,5 @@
 use crate::diagnostic::Diagnostics;
-use crate::{Diagnostic, ResolvedServer, ServerSpec};
+use crate::{Diagnostic, ResolvedServer, Secret, ServerSpec};
 use std::fmt;
 
 /// Whether an entry can be used. Disabled comes first, then invalid, then skipped.
@@ -39,6 +39,7 @@ pub struct Resolution {
     pub(crate) spec: ServerSpec,
     pub(crate) state: State,
     pub(crate) server: Option<ResolvedServer>,
+    pub(crate) url: Option<Secret>,
     pub(crate) missing: Vec<String>,
     pub(crate) reason: Option<String>,
     pub(crate) diagnostics: Diagnostics,
@@ -58,6 +59,11 @@ impl Resolution {
     /// The server, if it is ready.
     pub fn server(&self) -> Option<&ResolvedServer> {
         self.server.as_ref()
+    }
+
+    /// The entry's URL, if that could be filled in, whatever the entry's state.
+    pub fn url(&self) -> Option<&Secret> {
+        self.url.as_ref()
     }
 
     /// What has no value, once each: variables by name, other sources as written, such as

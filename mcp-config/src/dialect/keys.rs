@@ -80,8 +80,10 @@ pub(crate) enum Selection {
     Include,
     /// An empty list means every tool.
     IncludeUnlessEmpty,
-    /// Only a list is a filter: other hosts keep a map of settings under the same key.
+    /// Only a list says which tools to include: other hosts keep a map of settings under this key.
     IncludeIfList,
+    /// The same where the host has no such list, so that only one of names is taken for a filter.
+    IncludeIfNames,
     Exclude,
     IncludeTags,
     ExcludeTags,
@@ -155,6 +157,12 @@ pub(crate) const BORROWED: Keys = &[
     ("includeTools", Tools(Include)),
     ("enabled_tools", Tools(Include)),
     ("available_tools", Tools(IncludeUnlessEmpty)),
+    ("enabledTools", Tools(Include)),
+    ("allowedTools", Tools(Include)),
+    ("allowed_tools", Tools(Include)),
+    ("tools", Tools(IncludeIfNames)),
+    ("blockedTools", Tools(Exclude)),
+    ("blocked_tools", Tools(Exclude)),
     ("excludeTools", Tools(Exclude)),
     ("disabledTools", Tools(Exclude)),
     ("disabled_tools", Tools(Exclude)),
@@ -169,8 +177,17 @@ pub(crate) const BORROWED: Keys = &[
 ];
 
 /// Slips that are too far from the right key for spelling to find it.
-pub(crate) const SLIPS: &[(&str, &str)] =
-    &[("arguments", "args"), ("argv", "args"), ("endpoint", "url"), ("workingDirectory", "cwd")];
+#[rustfmt::skip]
+pub(crate) const SLIPS: &[(&str, &str)] = &[
+    ("arguments", "args"), ("argv", "args"), ("envVars", "env"), ("environmentVariables", "env"),
+    ("endpoint", "url"), ("workingDirectory", "cwd"), ("isDisabled", "disabled"), ("isEnabled", "enabled"),
+    ("exclude", "exclude_tools"), ("excluded", "exclude_tools"), ("deny", "exclude_tools"),
+    ("denyTools", "exclude_tools"), ("deniedTools", "exclude_tools"), ("disallowedTools", "exclude_tools"),
+    ("hiddenTools", "exclude_tools"), ("ignoreTools", "exclude_tools"), ("toolsExclude", "exclude_tools"),
+    ("blocklist", "exclude_tools"), ("denylist", "exclude_tools"), ("blacklist", "exclude_tools"),
+    ("include", "include_tools"), ("onlyTools", "include_tools"), ("toolsInclude", "include_tools"),
+    ("allowlist", "include_tools"), ("whitelist", "include_tools"),
+];
 
 #[rustfmt::skip]
 pub(crate) const OWN_OAUTH: DescribedKeys = &[

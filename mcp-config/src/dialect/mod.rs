@@ -56,7 +56,7 @@ pub(crate) enum Base {
     App,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Builtin {
     Workspace,
     WorkspaceName,
@@ -123,6 +123,10 @@ impl Dialect {
 
     pub(crate) fn role(self, key: &str) -> Option<Role> {
         self.keys().find(|(known, _)| *known == key).map(|(_, role)| role)
+    }
+
+    pub(crate) fn has_setting(self, key: &str) -> bool {
+        self.0.settings.iter().any(|(known, _)| *known == key)
     }
 
     /// The dialect with the longest pattern that `path` ends in.
@@ -235,6 +239,26 @@ pub(crate) fn is_entry(node: Node) -> bool {
         }
         _ => false,
     })
+}
+
+/// Whether `node` can hardly be anything but a server's entry. Manifests and settings have many maps
+/// with a `url`, a `command` or a `type`.
+pub(crate) fn is_server(node: Node) -> bool {
+    let text = |key| node.get(key).and_then(Node::text);
+    let is_transport = |name| keys::TYPES.iter().any(|(known, _)| fold(known) == fold(name));
+    let is_endpoint = |url: &str| {
+        let path = url.split('?').next().unwrap_or_default().trim_end_matches('/');
+        path.ends_with("/mcp") || path.ends_with("/sse")
+    };
+    match text("type") {
+        Some(name) => {
+            is_transport(name) && ["command", "url"].iter().any(|it| node.get(it).is_some())
+        }
+        None if text("command").is_some() => {
+            ["args", "env"].iter().any(|key| node.get(key).is_some()) || node.members().len() == 1
+        }
+        None => text("url").is_some_and(|url| is_endpoint(url) || node.get("headers").is_some()),
+    }
 }
 
 pub(crate) fn holds_servers(table: Node) -> bool {

@@ -221,6 +221,8 @@ static CONTINUE: Rules = Rules {
     ],
     user: &[(Home, ".continue/config.yaml")],
     shape: |_, table, _| table.is_list(),
+    // Published blocks have it, although Continue's schema does not.
+    keys: &[("arguments", Role::Args)],
     syntax: Syntax::new().with(Form::Expression),
     ..COMMON
 };

@@ -80,7 +80,10 @@ impl Builder {
     pub(super) fn close_map(&mut self, open: Open, at: Span) -> Value {
         let Self { tree, pending } = self;
         let key = |member: &Element| tree.text(member.key);
-        let kept = keep_last_of_each_key(&mut pending[open.0..], key, |it| it.repeated = true);
+        let kept = keep_last_of_each_key(&mut pending[open.0..], key, |later, earlier| {
+            let node = |element: &Element| Node::new(tree, element.value);
+            later.repeated = earlier.repeated || node(later).contradicts(node(earlier));
+        });
         pending.truncate(open.0 + kept);
         self.close(open, Shape::Map, at)
     }

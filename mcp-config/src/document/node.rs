@@ -3,6 +3,7 @@
 use super::tree::{Element, Shape, Tree, Value};
 use crate::Limits;
 use crate::diagnostic::{Diagnostic, Span};
+use crate::dialect::is_entry;
 use std::borrow::Cow;
 
 /// A value and its place.
@@ -19,7 +20,7 @@ pub(crate) struct Member<'t> {
     pub(crate) key: Cow<'t, str>,
     pub(crate) at: Span,
     pub(crate) node: Node<'t>,
-    /// Whether it took the place of an earlier member with the same key.
+    /// Whether it took the place of an earlier member with the same key and another value.
     pub(crate) repeated: bool,
     /// Whether the key was made up, for an item of a list that has no name.
     pub(crate) unnamed: bool,
@@ -40,14 +41,11 @@ impl<'t> Member<'t> {
         }
     }
 
-    pub(crate) fn repeat_warning(&self) -> Option<Diagnostic> {
+    pub(crate) fn repeat_error(&self) -> Option<Diagnostic> {
         self.repeated.then(|| {
-            Diagnostic::warning(format!(
-                "the key `{}` appears twice, and the last one counts",
-                self.name()
-            ))
-            .with_help("remove or rename one of the duplicates")
-            .at(self.at)
+            Diagnostic::error(format!("`{}` stands twice, with different values", self.name()))
+                .with_help("remove or rename one of the duplicates, or merge them")
+                .at(self.at)
         })
     }
 }
@@ -111,7 +109,35 @@ impl<'t> Node<'t> {
     /// The member at a dotted `path`, whose steps may be nested or stand together in one key.
     pub(crate) fn find(self, path: &str) -> Option<Member<'t>> {
         let mut splits = path.match_indices('.').map(|(dot, _)| (&path[..dot], &path[dot + 1..]));
-        self.member(path).or_else(|| splits.find_map(|(key, rest)| self.get(key)?.find(rest)))
+        let nested = |(key, rest)| {
+            let outer = self.member(key)?;
+            let inner = outer.node.find(rest)?;
+            Some(Member { repeated: inner.repeated || outer.repeated, ..inner })
+        };
+        self.member(path).or_else(|| splits.find_map(nested))
+    }
+
+    /// Whether taking this for `earlier` would lose something. An entry that is off is no loss.
+    pub(crate) fn contradicts(self, earlier: Self) -> bool {
+        let is_off = |key, off| earlier.get(key).and_then(Self::switch) == Some(off);
+        let is_spare = (is_off("disabled", true) || is_off("enabled", false)) && is_entry(earlier);
+        !is_spare && !self.equals(earlier)
+    }
+
+    fn equals(self, other: Self) -> bool {
+        let sorted = |node: Self| {
+            let mut members: Vec<_> = node.members().collect();
+            members.sort_by(|a, b| a.key.cmp(&b.key));
+            members
+        };
+        let same_member = |(a, b): (Member<'t>, Member<'t>)| {
+            a.key == b.key && a.repeated == b.repeated && a.node.equals(b.node)
+        };
+        self.text() == other.text()
+            && (self.items().len(), self.members().len())
+                == (other.items().len(), other.members().len())
+            && self.items().zip(other.items()).all(|(a, b)| a.equals(b))
+            && sorted(self).into_iter().zip(sorted(other)).all(same_member)
     }
 
     pub(crate) fn is_null(self) -> bool {

@@ -1,13 +1,13 @@
 //! Reads one entry, whatever its dialect.
 
+use super::slips;
 use super::transport::Stated;
 use crate::diagnostic::{Diagnostic, Span};
 use crate::dialect::Quirk;
-use crate::dialect::keys::{self, Role};
+use crate::dialect::keys::Role;
 use crate::document::{Member, Node, Shape};
 use crate::entry::{Entry, Fields, Kind, Local, Remote};
 use crate::origin::Origin;
-use crate::suggest::nearest;
 use crate::template::{Text, Usage, check_size};
 use mcp_interp::{Syntax, Template};
 use smol_str::SmolStr;
@@ -29,7 +29,8 @@ pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
         local: Local::default(),
         remote: Remote::default(),
     };
-    reader.entry.diagnostics.extend(member.repeat_warning());
+    reader.entry.diagnostics.extend(member.repeat_error());
+    reader.entry.diagnostics.extend(origin.slips.get(&*member.key).into_iter().flatten().cloned());
     if member.key.trim().is_empty() {
         reader.report(Diagnostic::error("a server's name can't be empty").at(member.at));
     }
@@ -65,15 +66,23 @@ impl Reader<'_> {
     /// Reads the members of an entry, or of a map within it whose field starts with `prefix`.
     pub(super) fn fields(&mut self, map: Node, prefix: &str) {
         for member in map.members() {
-            self.entry.diagnostics.extend(member.repeat_warning());
-            match self.origin.dialect.role(&member.key) {
+            let dialect = self.origin.dialect;
+            let role = dialect.role(&member.key);
+            if role.is_some_and(|role| role != Role::Ignored) {
+                self.entry.diagnostics.extend(member.repeat_error());
+            }
+            self.entry.diagnostics.extend(slips::too_deep(&member, role, dialect));
+            match role {
+                // YAML reads a lone `~` as null.
+                Some(Role::Cwd)
+                    if self.origin.source.text().get(member.node.at.range()) == Some("~") =>
+                {
+                    let home = Text::implied(Template::literal("~"), "cwd", member.node.at);
+                    self.local.cwd = Some(Box::new(home));
+                }
                 Some(_) if member.node.is_null() => {}
                 Some(role) => self.field(role, &member, &format!("{prefix}{}", member.key)),
-                None => {
-                    let known =
-                        self.origin.dialect.keys().filter(|(_, role)| *role != Role::Ignored);
-                    self.entry.diagnostics.extend(unknown_key(&member, known.map(|(key, _)| key)));
-                }
+                None => self.entry.diagnostics.extend(slips::in_entry(&member, dialect)),
             }
         }
     }
@@ -239,7 +248,7 @@ impl Reader<'_> {
         let mut pairs = Vec::new();
         for member in self.map(node, field).into_iter().flat_map(Node::members) {
             let field = format!("{field}.{}", member.name());
-            self.entry.diagnostics.extend(member.repeat_warning().map(|it| it.in_field(&field)));
+            self.entry.diagnostics.extend(member.repeat_error().map(|it| it.in_field(&field)));
             if member.node.is_null() {
                 let warning = Diagnostic::warning("it has no value, and is left out").at(member.at);
                 self.report(warning.in_field(&field).with_help("for an empty value, write \"\""));
@@ -253,20 +262,4 @@ impl Reader<'_> {
 
 pub(super) fn lacking(feature: &str, at: Span) -> Diagnostic {
     Diagnostic::warning(format!("{feature} is not supported")).at(at)
-}
-
-/// A warning for a key that resembles a `known` one. Other keys may be another host's.
-pub(crate) fn unknown_key<'k>(
-    member: &Member,
-    known: impl Iterator<Item = &'k str> + Clone,
-) -> Option<Diagnostic> {
-    let slip = keys::SLIPS
-        .iter()
-        .find(|(slip, meant)| *slip == &*member.key && known.clone().any(|it| it == *meant));
-    let meant = slip.map(|(_, meant)| *meant).or_else(|| nearest(&member.key, known))?;
-    let warning = Diagnostic::warning(format!(
-        "the unknown key `{}` is ignored; did you mean `{meant}`?",
-        member.name()
-    ));
-    Some(warning.with_help(format!("rename it to `{meant}`")).at(member.at))
 }

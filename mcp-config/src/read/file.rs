@@ -1,9 +1,9 @@
 //! Finds the servers in a document, and the settings that stand beside them.
 
-use super::Kept;
 use super::entry::read_entry;
+use super::{Kept, slips};
 use crate::diagnostic::{ConfigError, Diagnostic};
-use crate::dialect::{self, Dialect, Setting, holds_servers, is_entry};
+use crate::dialect::{self, Dialect, Setting, holds_servers, is_entry, is_server};
 use crate::document::{Document, Member, Node, Shape, Tree, too_many_servers};
 use crate::filter::Pattern;
 use crate::origin::{Folders, Origin};
@@ -42,7 +42,8 @@ pub(crate) fn read_file(
         return Err(ConfigError::new(contents.diagnostics));
     }
     let origin = Arc::new(origin);
-    contents.layer = Config::with_capacity(entries.len());
+    contents.layer =
+        Config::with_capacity(entries.len()).with_blank(origin.source.text().trim().is_empty());
     for member in &entries {
         contents.layer.put(ServerSpec::new(read_entry(member, &origin)));
         if let Err(excess) = member.node.check_values(limits) {
@@ -80,7 +81,9 @@ impl<'t> Reader<'t> {
         let mut reader = Self { origin, entries: Vec::new(), contents: FileContents::default() };
         reader.document(document.root());
         let key = |member: &Member<'t>| member.key.clone();
-        let kept = keep_last_of_each_key(&mut reader.entries, key, |it| it.repeated = true);
+        let kept = keep_last_of_each_key(&mut reader.entries, key, |later, earlier| {
+            later.repeated |= earlier.repeated || later.node.contradicts(earlier.node);
+        });
         reader.entries.truncate(kept);
         reader
     }
@@ -96,7 +99,9 @@ impl<'t> Reader<'t> {
             Shape::Map => {
                 let has_roots = self.roots(root);
                 self.settings(root);
-                if !has_roots && self.entries.is_empty() {
+                if has_roots {
+                    self.beside_roots(root);
+                } else if self.entries.is_empty() {
                     self.bare_map(root);
                 }
             }
@@ -125,7 +130,7 @@ impl<'t> Reader<'t> {
                 _ => continue,
             };
             found = true;
-            self.contents.diagnostics.extend(member.repeat_warning());
+            self.contents.diagnostics.extend(member.repeat_error());
             self.inputs(root, path);
             self.named_table(table, path);
         }
@@ -146,24 +151,63 @@ impl<'t> Reader<'t> {
             path == "mcp" && matches!(&*it.key, "servers" | "inputs") && !is_entry(it.node)
         };
         self.entries.reserve(table.members().len());
-        self.entries.extend(table.members().filter(|it| !is_wrapped(it) && !is_comment(it)));
+        self.add_entries(table.members().filter(|it| !is_wrapped(it) && !is_comment(it)));
+    }
+
+    /// Adds the entries among `members`. A key that has slipped out of one spoils the entry before
+    /// it, or for want of one the next.
+    fn add_entries(&mut self, members: impl Iterator<Item = Member<'t>>) {
+        let first = self.entries.len();
+        let mut strays = Vec::new();
+        for member in members {
+            match slips::among_servers(&member, self.origin.dialect) {
+                Some(problem) => strays.push(problem),
+                None => self.entries.push(member),
+            }
+            if let (Some(entry), false) = (self.entries[first..].last(), strays.is_empty()) {
+                self.origin.slips.entry(SmolStr::new(&entry.key)).or_default().append(&mut strays);
+            }
+        }
+        self.contents.diagnostics.extend(strays);
+    }
+
+    /// Looks for what a brace or an indent has put beside the table of servers.
+    fn beside_roots(&mut self, root: Node<'t>) {
+        let mut restriction = None;
+        for member in root.members() {
+            if is_server(member.node) {
+                let name = member.name();
+                let warning = format!(
+                    "the server `{name}` is ignored, since it stands outside the table of servers"
+                );
+                let help = "move it in with the others; look at the braces or the indent";
+                self.report(Diagnostic::warning(warning).with_help(help).at(member.at));
+            }
+            restriction =
+                restriction.or_else(|| slips::beside_servers(&member, self.origin.dialect));
+        }
+        // It may have been meant for any of them.
+        let Some(problem) = restriction else { return };
+        for entry in &self.entries {
+            self.origin.slips.entry(SmolStr::new(&entry.key)).or_default().push(problem.clone());
+        }
     }
 
     /// Reads a list of entries that carry their names.
     fn table(&mut self, list: Node<'t>) {
-        for (index, item) in list.items().enumerate() {
+        self.add_entries(list.items().enumerate().map(|(index, item)| {
             let name = ["id", "name", "uses"]
                 .iter()
                 .filter_map(|key| item.get(key))
                 .find(|it| !it.is_empty());
-            self.entries.push(match name.and_then(|name| Some((name.text()?, name.at))) {
+            match name.and_then(|name| Some((name.text()?, name.at))) {
                 Some((name, at)) => Member::new(name, at, item),
                 None => Member {
                     unnamed: true,
                     ..Member::new(format!("#{}", index + 1), item.at, item)
                 },
-            });
-        }
+            }
+        }));
     }
 
     fn bare_map(&mut self, root: Node<'t>) {
@@ -178,15 +222,7 @@ impl<'t> Reader<'t> {
             return self.report(problem.at(member.at).with_help(format!("rename it to `{meant}`")));
         }
         if holds_servers(root) && !self.holds_other_settings() {
-            for member in root.members().filter(|member| !is_comment(member)) {
-                if member.node.is_map() {
-                    self.entries.push(member);
-                } else {
-                    let warning =
-                        format!("`{}` is ignored, since it is not a server's entry", member.name());
-                    self.report(Diagnostic::warning(warning).at(member.at));
-                }
-            }
+            self.bare_entries(root);
         } else if self.origin.dialect == Dialect::default() && is_entry(root) {
             self.report(
                 Diagnostic::error("this is a single entry without a name")
@@ -194,6 +230,28 @@ impl<'t> Reader<'t> {
                     .with_help(EXAMPLE),
             );
         }
+    }
+
+    fn bare_entries(&mut self, root: Node<'t>) {
+        let dialect = self.origin.dialect;
+        let (entries, others): (Vec<_>, Vec<_>) = root
+            .members()
+            .filter(|member| !is_comment(member))
+            .partition(|it| it.node.is_map() || slips::among_servers(it, dialect).is_some());
+        let is_manifest = others.iter().any(|it| it.key == "name");
+        let is_plain = |it: &Member| it.node.members().any(|key| dialect.role(&key.key).is_some());
+        let is_all_servers =
+            others.iter().all(|it| it.key == "version") && entries.iter().all(is_plain);
+        if is_manifest || !(is_all_servers || entries.iter().any(|it| is_server(it.node))) {
+            let problem = Diagnostic::error("this file is not a map of servers");
+            return self.report(problem.at(root.at).with_help(EXAMPLE));
+        }
+        for member in others {
+            let warning =
+                format!("`{}` is ignored, since it is not a server's entry", member.name());
+            self.report(Diagnostic::warning(warning).at(member.at));
+        }
+        self.add_entries(entries.into_iter());
     }
 
     /// Whether this is a host's general settings file, where a map with a `command` may be anything.
@@ -219,10 +277,9 @@ impl<'t> Reader<'t> {
 
     fn settings(&mut self, parent: Node<'t>) {
         for &(path, setting) in self.origin.dialect.0.settings {
-            let Some(Member { node, at, .. }) = parent.find(path).filter(|it| !it.node.is_null())
-            else {
-                continue;
-            };
+            let Some(member) = parent.find(path).filter(|it| !it.node.is_null()) else { continue };
+            self.contents.diagnostics.extend(member.repeat_error());
+            let Member { node, at, .. } = member;
             let names = || node.items().chain([node]).filter_map(Node::text).map(str::to_owned);
             match setting {
                 Setting::Allowed if node.is_empty() => {}

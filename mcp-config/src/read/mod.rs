@@ -2,14 +2,16 @@
 
 mod entry;
 mod file;
+mod filters;
 mod kept;
 mod local;
 mod oauth;
 mod remote;
 mod settings;
+mod slips;
 mod transport;
 mod words;
 
-pub(crate) use entry::unknown_key;
 pub(crate) use file::{FileContents, read_file, written_in_file};
 pub(crate) use kept::Kept;
+pub(crate) use slips::unknown_key;

@@ -1,6 +1,7 @@
 //! Our `oauth` block, and other hosts' blocks mapped onto it.
 
-use super::entry::{Reader, unknown_key};
+use super::entry::Reader;
+use super::unknown_key;
 use crate::dialect::Quirk;
 use crate::dialect::keys::{self, OAuthPart, Role};
 use crate::document::Node;
@@ -17,7 +18,7 @@ impl Reader<'_> {
         }
         let known = keys::all(keys::OWN_OAUTH, keys::BORROWED_OAUTH);
         for member in block.members().filter(|member| !member.node.is_null()) {
-            self.entry.diagnostics.extend(member.repeat_warning());
+            self.entry.diagnostics.extend(member.repeat_error());
             let (folded, field) = (fold(&member.key), format!("{field}.{}", member.key));
             let exact = known.clone().find(|(key, _)| *key == &*member.key);
             match exact.or_else(|| known.clone().find(|(key, _)| fold(key) == folded)) {

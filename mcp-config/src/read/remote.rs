@@ -16,12 +16,15 @@ impl Reader<'_> {
         if node.is_empty() || self.stated.http_url {
             return;
         }
-        if self.stated.url && !is_http_url {
-            let warning = Diagnostic::warning("the entry has two URLs, and the last one counts");
-            self.report(warning.at(node.at).in_field(field));
+        let url = self.text(node, field);
+        if let (Some(earlier), Some(url), false) = (&self.remote.url, &url, is_http_url)
+            && earlier.template() != url.template()
+        {
+            let problem = Diagnostic::error("the entry has two different URLs");
+            self.report(url.about(problem.with_help("remove one of them")));
         }
         (self.stated.url, self.stated.http_url) = (true, is_http_url);
-        self.remote.url = self.text(node, field);
+        self.remote.url = url;
     }
 
     pub(super) fn headers(

@@ -1,10 +1,9 @@
-//! Times, the pinned revision and tool filters.
+//! Times and the pinned revision.
 
 use super::entry::Reader;
 use crate::diagnostic::Diagnostic;
-use crate::dialect::keys::{Clock, Selection, Unit};
+use crate::dialect::keys::{Clock, Unit};
 use crate::document::Node;
-use crate::filter::Pattern;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -71,29 +70,6 @@ impl Reader<'_> {
             Err(unknown) => {
                 self.report(Diagnostic::error(unknown.to_string()).at(node.at).in_field(field))
             }
-        }
-    }
-
-    pub(super) fn tools(&mut self, selection: Selection, node: Node, field: &str) {
-        if selection == Selection::IncludeIfList && node.is_map() {
-            return;
-        }
-        let mut patterns = Vec::new();
-        for (item, field) in self.strings(node, field) {
-            match Pattern::parse(item.text().unwrap_or_default(), self.origin) {
-                Ok(pattern) => patterns.push(pattern),
-                Err(problem) => self.report(problem.at(item.at).in_field(&field)),
-            }
-        }
-        let filter = Arc::make_mut(self.entry.filter.get_or_insert_default());
-        match selection {
-            Selection::IncludeUnlessEmpty if patterns.is_empty() => {}
-            Selection::Include | Selection::IncludeUnlessEmpty | Selection::IncludeIfList => {
-                filter.names.include.get_or_insert_default().extend(patterns);
-            }
-            Selection::Exclude => filter.names.exclude.extend(patterns),
-            Selection::IncludeTags => filter.tags.include = Some(patterns),
-            Selection::ExcludeTags => filter.tags.exclude = patterns,
         }
     }
 

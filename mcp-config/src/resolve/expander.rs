@@ -7,7 +7,7 @@ use crate::origin::{Need, Origin};
 use crate::suggest::nearest;
 use crate::template::Text;
 use crate::variables::{HOME, folder};
-use crate::{Scope, text};
+use crate::{Input, Scope, text};
 use mcp_host_core::{Scrubber, Secret};
 use mcp_interp::{Binding, Key, Missing, Template};
 use std::collections::{HashMap, HashSet};
@@ -33,6 +33,7 @@ pub(crate) struct Expander<'a> {
     /// The bytes of all values that were looked up.
     substituted: usize,
     pub(super) scrubber: Scrubber,
+    pub(super) url: Option<Secret>,
     /// Variables that the entry itself defines.
     pub(super) locals: HashMap<&'a str, String>,
     pub(super) explained: Vec<Explained>,
@@ -51,6 +52,7 @@ impl<'a> Expander<'a> {
             reported: HashSet::new(),
             substituted: 0,
             scrubber: Scrubber::new(),
+            url: None,
             locals: HashMap::new(),
             explained: Vec::new(),
             provenance: Vec::new(),
@@ -111,7 +113,12 @@ impl<'a> Expander<'a> {
             Some("?".to_owned())
         });
         if let (Some(value), Need::Variable(_) | Need::Input(_) | Need::File(_)) = (&value, need) {
-            self.scrubber.add(&key.to_string(), value.as_str().into());
+            let is_password = |id| self.origin.inputs.get(id).is_some_and(Input::is_password);
+            if matches!(need, Need::Input(id) if is_password(id)) {
+                self.scrubber.add_credential(&key.to_string(), value.as_str().into());
+            } else {
+                self.scrubber.add(&key.to_string(), value.as_str().into());
+            }
         }
         self.trace(|| match (&value, need) {
             (None, _) | (_, Need::Unknown) => Provenance::Unset(key.to_string()),

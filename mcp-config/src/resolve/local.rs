@@ -141,7 +141,7 @@ impl Expander<'_> {
                 args.last().map(String::as_str),
                 arg.as_deref().unwrap_or_default(),
             ) {
-                self.scrubber.add(&text.field, secret.into());
+                self.scrubber.add_credential(&text.field, secret.into());
             }
             args.extend(arg);
         }
@@ -154,7 +154,7 @@ impl Expander<'_> {
             let Some(value) = self.scope.environment.value(name) else { continue };
             // A proxy's address may hold a password.
             if let Some(password) = secrets::url_password(&value) {
-                self.scrubber.add(name, password.into());
+                self.scrubber.add_credential(name, password.into());
             }
             self.trace(|| Provenance::Inherited);
             self.set(&mut environment, name, Some(value.into()));
@@ -185,7 +185,7 @@ impl Expander<'_> {
             self.scrubber.add(name, value.clone());
             secrets::url_password(value.expose())
                 .into_iter()
-                .for_each(|it| self.scrubber.add(name, it.into()));
+                .for_each(|it| self.scrubber.add_credential(name, it.into()));
         }
         // On Windows, `Path` must replace `PATH`.
         environment

@@ -11,7 +11,8 @@ pub(crate) use expander::{Expander, Options};
 
 use crate::diagnostic::Diagnostic;
 use crate::entry::{Entry, Kind};
-use crate::explain::Explained;
+use crate::explain::{Explained, Part};
+use crate::filter::ToolFilter;
 use crate::resolved::Resolved;
 use crate::{OAuthMode, Resolution, ResolvedServer, Scope, ServerSpec, State};
 use mcp_host_core::{Endpoint, TransportKind};
@@ -25,13 +26,17 @@ pub(crate) fn resolve(
 ) -> (Resolution, Vec<Explained>) {
     let entry = &*spec.entry;
     let mut expander = Expander::new(&entry.origin, scope, options);
-    let wanted = !entry.disabled || options.explains;
-    let server = if wanted { server(entry, &mut expander) } else { None };
+    let server = if entry.disabled && !options.explains {
+        expander.url(entry.remote(), matches!(entry.kind, Kind::Other { .. }));
+        None
+    } else {
+        server(entry, &mut expander)
+    };
     if entry.disabled {
         expander.problems.clear();
         expander.missing.clear();
     }
-    let Expander { problems, missing, explained, .. } = expander;
+    let Expander { problems, missing, explained, url, .. } = expander;
     let errors = || entry.diagnostics.iter().chain(&problems).filter(|it| it.is_error());
     let (state, reason) = if entry.disabled {
         (State::Disabled, Some("it is switched off in the config".to_owned()))
@@ -49,7 +54,7 @@ pub(crate) fn resolve(
     diagnostics.extend(problems.into_iter().map(|problem| entry.own(problem)));
     diagnostics.sort_by_key(Diagnostic::offset);
     let server = server.filter(|_| state == State::Ready);
-    (Resolution { spec: spec.clone(), state, server, missing, reason, diagnostics }, explained)
+    (Resolution { spec: spec.clone(), state, server, url, missing, reason, diagnostics }, explained)
 }
 
 /// Goes through every field, also after a fault, so that one run finds all that is wrong.
@@ -84,7 +89,7 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         falls_back: matches!(entry.kind, Kind::Http { falls_back: true }),
         times: entry.times.clone(),
         protocol: entry.protocol,
-        filter: entry.filter.clone(),
+        filter: filter(entry, expander),
         oauth: (oauth != OAuthMode::Unset).then(|| Box::new(oauth)),
         passthrough: entry.remote().passthrough.clone(),
         headers,
@@ -92,4 +97,22 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         allows_credentials,
         scrubber: std::mem::take(&mut expander.scrubber),
     })))
+}
+
+/// The entry's filter, with the lists that had placeholders.
+fn filter(entry: &Entry, expander: &mut Expander<'_>) -> Option<Arc<ToolFilter>> {
+    let mut filter = entry.filter.clone();
+    for list in &entry.open_filters {
+        // A tool's name is no secret, and errors have to show it.
+        let scrubber = std::mem::take(&mut expander.scrubber);
+        let problems =
+            Arc::make_mut(filter.get_or_insert_default()).add(list, &entry.origin, |text| {
+                let value = expander.expand(text);
+                expander.explain(|| Part::Setting(text.field.to_string()), value.as_deref());
+                value
+            });
+        expander.scrubber = scrubber;
+        expander.problems.extend(problems);
+    }
+    filter
 }

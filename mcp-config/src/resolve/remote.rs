@@ -7,7 +7,7 @@ use crate::diagnostic::Diagnostic;
 use crate::entry::{Entry, Header, Remote};
 use crate::explain::Part;
 use crate::template::Text;
-use mcp_host_core::{Endpoint, TransportKind};
+use mcp_host_core::{Endpoint, Secret, TransportKind};
 use mcp_interp::{Key, Source};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use smallvec::SmallVec;
@@ -20,18 +20,12 @@ const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b
 impl<'a> Expander<'a> {
     /// Adds the URL and the TLS files to `endpoint`.
     pub(super) fn address(&mut self, remote: &Remote, mut endpoint: Endpoint) -> Endpoint {
-        if let Some(text) = &remote.url {
-            let url = self.expand_with(text, encode_agent);
-            self.explain(|| Part::Url, url.as_deref());
-            let is_custom = matches!(endpoint.kind(), TransportKind::Custom(_));
-            if let Some(url) = url.as_deref().and_then(|url| self.checked_url(url, text, is_custom))
-            {
-                let url = text.secret(url);
-                self.scrubber.add("url", url.clone());
-                secrets::in_url(url.expose())
-                    .for_each(|part| self.scrubber.add("url", part.into()));
-                endpoint = endpoint.with_url(url);
-            }
+        if let Some(url) = self.url(remote, matches!(endpoint.kind(), TransportKind::Custom(_))) {
+            self.scrubber.add("url", url.clone());
+            secrets::in_url(url.expose()).for_each(|part| self.scrubber.add("url", part.into()));
+            secrets::in_argument(None, url.expose())
+                .for_each(|part| self.scrubber.add_credential("url", part.into()));
+            endpoint = endpoint.with_url(url);
         }
         if let Some(path) = self.pem_file(remote.ca_file.as_deref()) {
             endpoint = endpoint.with_ca_file(path);
@@ -46,6 +40,14 @@ impl<'a> Expander<'a> {
             self.problems.push(key.about(Diagnostic::error("a key needs a `client_cert`")));
         }
         endpoint
+    }
+
+    pub(super) fn url(&mut self, remote: &Remote, is_custom: bool) -> Option<Secret> {
+        let text = remote.url.as_ref()?;
+        let url = self.expand_with(text, encode_agent);
+        self.explain(|| Part::Url, url.as_deref());
+        self.url = Some(text.secret(self.checked_url(url.as_deref()?, text, is_custom)?));
+        self.url.clone()
     }
 
     /// The path in `text`, if the file can be opened. Its contents are the transport's to judge.

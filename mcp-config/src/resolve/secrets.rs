@@ -1,21 +1,7 @@
 //! Tells likely credentials from other text.
 
-use crate::suggest::fold;
+pub(crate) use mcp_host_core::is_credential_name;
 
-const CREDENTIAL_WORDS: &[&str] = &[
-    "token",
-    "secret",
-    "password",
-    "passwd",
-    "pass",
-    "key",
-    "auth",
-    "authorization",
-    "credential",
-    "credentials",
-    "bearer",
-    "cookie",
-];
 const TOKEN_PREFIXES: &[&str] = &[
     "sk-",
     "sk_live_",
@@ -30,14 +16,6 @@ const TOKEN_PREFIXES: &[&str] = &[
     "AIza",
     "eyJ",
 ];
-
-/// Whether a flag, variable or header of this name would hold a credential.
-pub(crate) fn is_credential_name(name: &str) -> bool {
-    let folded = fold(name);
-    let last_word = name.rsplit(['-', '_']).next().unwrap_or_default();
-    CREDENTIAL_WORDS.iter().any(|word| folded.ends_with(word))
-        || last_word.eq_ignore_ascii_case("pat")
-}
 
 /// Whether `value` starts as the tokens of some well-known service do.
 pub(crate) fn is_known_token(value: &str) -> bool {

@@ -91,3 +91,14 @@ fn a_headers_helper_gets_values_as_variables_and_never_as_text() {
     let confined = scope.policy(Policy::new().stdio(false));
     assert_state(&resolve(entry, &confined), State::Invalid, "starting a program");
 }
+
+#[test]
+fn the_url_is_known_whenever_it_could_be_filled_in() {
+    for more in
+        [json!({"disabled": true}), json!({"timeout": "soon"}), json!({"headers": {"A": "${A}"}})]
+    {
+        let resolution = resolve(with(json!({"url": "https://h/"}), more), &scope(&[]));
+        assert_eq!((resolution.server(), resolution.url()), (None, Some(&"https://h/".into())));
+    }
+    assert_eq!(resolve(json!({"url": "${URL}"}), &scope(&[])).url(), None);
+}

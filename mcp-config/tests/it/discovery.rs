@@ -88,3 +88,49 @@ fn named_files_are_layered_and_all_their_errors_reported() {
         .unwrap_err();
     assert_eq!(error.diagnostics().len(), 2);
 }
+
+#[test]
+fn hosts_that_disagree_make_a_name_ambiguous_until_our_own_file_settles_it() {
+    let sandbox = Sandbox::new();
+    let codex =
+        |entry: &str| sandbox.write("home/.codex/config.toml", format!("[mcp_servers.s]\n{entry}"));
+    let cursor = sandbox.write("home/.cursor/mcp.json", running("x --safe"));
+    let found = || sandbox.loader().discover().unwrap();
+    for agreeing in
+        ["command = 'x'\nargs = ['--safe']\ntool_timeout_sec = 5", "command = 'y'\nenabled = false"]
+    {
+        codex(agreeing);
+        assert_eq!(program(&found()), "x--safe");
+    }
+    for other in ["command = 'x'", "command = 'x --safe'\ndisabled_tools = ['a']"] {
+        let files = format!("{}, {}", cursor.display(), codex(other).display());
+        let spec = found().server("s").unwrap().clone();
+        assert_state(&spec.resolve(&scope(&[])), State::Invalid, &files);
+        assert_state(&spec.with_arg("more").resolve(&scope(&[])), State::Invalid, "ambiguous");
+    }
+    sandbox.write("home/.config/mcp-host/mcp-host.json", running("mine"));
+    assert_eq!(program(&found()), "mine");
+}
+
+#[test]
+fn a_broken_project_file_never_falls_back_to_the_users_server() {
+    let sandbox = Sandbox::new();
+    sandbox.write("home/.cursor/mcp.json", running("production"));
+    let broken = sandbox.write("project/.mcp.json", "{");
+    let error = sandbox.loader().discover_with_project().unwrap_err();
+    assert_eq!(error.diagnostics()[0].file(), Some(&*broken));
+}
+
+#[test]
+fn a_blank_layer_is_told_from_one_without_servers() {
+    let sandbox = Sandbox::new();
+    let full = sandbox.write("a.json", running("a"));
+    for (text, is_blank) in [("", true), (" \r\n", true), ("{}", false)] {
+        let other = sandbox.write("home/.cursor/mcp.json", text);
+        for paths in [[&full, &other], [&other, &full]] {
+            let config = sandbox.loader().load_all(paths).unwrap().without_server("s");
+            assert_eq!((config.is_blank(), config.servers().len()), (is_blank, 0));
+        }
+        assert_eq!(sandbox.loader().discover().unwrap().is_blank(), is_blank);
+    }
+}

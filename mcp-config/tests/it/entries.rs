@@ -291,7 +291,7 @@ fn a_ca_file_may_be_large_and_in_any_encoding() {
 #[test]
 fn code_can_add_to_an_entry_from_a_file_in_any_syntax() {
     for text in [
-        r#"{"mcpServers": {"s": {"command": "old"}, "s": {"command": "a", "args": ["1"]}, "t": {}}}"#,
+        r#"{"mcpServers": {"s": {"command": "old", "disabled": true}, "s": {"command": "a", "args": ["1"]}, "t": {}}}"#,
         r#"{"mcpServers": {"s": "{\"command\": \"a\", \"args\": [\"1\"]}"}}"#,
         "- {name: t, command: b}\n- {name: s, command: a, args: ['1']}",
         "[mcp_servers.s]\ncommand = 'a'\nargs = ['1']",

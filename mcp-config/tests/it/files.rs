@@ -78,24 +78,24 @@ fn a_list_in_env_spoils_only_its_entry() {
 }
 
 #[test]
-fn the_last_of_two_equal_keys_counts_with_a_warning() {
+fn a_key_that_stands_twice_is_found_in_every_syntax() {
     for text in [
         r#"{"s": {"command": "old"}, "s": {"command": "older", "command": "new"}}"#,
         "s: {command: old}\ns:\n  command: older\n  command: new",
         "[s]\ncommand = 'old'\nargs = ['x']\n[s]\ncommand = 'older'\ncommand = 'new'",
     ] {
         let resolution = Config::parse(text).unwrap().servers()[0].resolve(&scope(&[]));
-        let expected = ["s", "command"]
-            .map(|key| format!("the key `{key}` appears twice, and the last one counts"));
+        let expected =
+            ["s", "command"].map(|key| format!("`{key}` stands twice, with different values"));
         assert_eq!(messages(&resolution), expected);
-        assert_eq!(argv(&ready(resolution)), ["new"]);
+        assert_eq!(resolution.state(), State::Invalid);
     }
 }
 
 #[test]
 fn a_toml_table_of_any_size_is_found_again() {
     let each = |line: fn(usize) -> String| (0..20).map(line).collect::<String>();
-    let text = each(|n| format!("[s{n}]\ncommand = 'x'\n"))
+    let text = each(|n| format!("[s{n}]\ncommand = 'x'\ndisabled = {}\n", n % 10 == 2))
         + "[s2]\ncommand = 'again'\n[s12]\ncommand = 'again'\n"
         + &each(|n| format!("[s{n}.env]\nN = {n}\n"));
     let config = Config::parse(&text).unwrap();

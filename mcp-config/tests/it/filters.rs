@@ -1,5 +1,5 @@
 use crate::support::*;
-use mcp_config::ResolvedServer;
+use mcp_config::{ResolvedServer, State};
 use serde_json::json;
 
 const LISTED: [&str; 5] = ["echo", "delete_row", "get_row", "a.b", "search"];
@@ -40,4 +40,38 @@ fn an_exclusion_that_matches_nothing_withholds_what_it_nearly_spells() {
     }
     let tools = excluding("ehco").withheld_tools(&LISTED, str::to_owned);
     assert!(tools[0].reason.contains("the exclusion `ehco` matches no tool"));
+}
+
+#[test]
+fn every_way_to_write_a_filter_narrows() {
+    let scope = scope(&[("HIDDEN", "a, b"), ("NONE", "")]);
+    for (filter, allowed) in [
+        (json!({"exclude_tools": "a, b"}), "c"),
+        (json!({"exclude_tools": ["a b"]}), "c"),
+        (json!({"exclude_tools": ["${HIDDEN}"]}), "c"),
+        (json!({"include_tools": ["${NONE}"]}), ""),
+        (json!({"include_tools": ["a", "b"], "allowedTools": ["b", "c"]}), "b"),
+        (json!({"blockedTools": ["a"]}), "bc"),
+        (json!({"tools": ["a"]}), "a"),
+        (
+            json!({"tools": {"exclude": ["a"], "b": {"enabled": false}, "c": {"enabled": true}}}),
+            "c",
+        ),
+    ] {
+        let mut entry = filter.clone();
+        entry["command"] = "x".into();
+        let server = ready(resolve(entry, &scope));
+        let tools = ["a", "b", "c"].into_iter().filter(|tool| server.allows_tool_name(tool));
+        assert_eq!(tools.collect::<String>(), allowed, "{filter}");
+    }
+}
+
+#[test]
+fn an_exclusion_that_can_not_be_understood_stops_the_server() {
+    let resolved =
+        |pattern| resolve(json!({"command": "x", "exclude_tools": [pattern]}), &scope(&[]));
+    for pattern in ["a|b", "^delete", "/a/i", "!a", "rm?", "{a,b}"] {
+        assert_state(&resolved(pattern), State::Invalid, "neither a name");
+    }
+    assert_state(&resolved("${HIDDEN}"), State::Skipped, "HIDDEN is not set");
 }

@@ -15,4 +15,5 @@ mod placeholders;
 mod policy;
 mod properties;
 mod secrets;
+mod slips;
 mod support;

@@ -55,3 +55,24 @@ c: {type: MARK, url: MARK, timeout: MARK}";
     let shown = format!("{config:?} {scope:?} {:?} {explained:?}", config.check(&scope));
     assert!(shown.contains("Ready") && !shown.contains("MARK"), "{shown}");
 }
+
+#[test]
+fn a_short_value_is_a_secret_wherever_it_has_a_credentials_name() {
+    let scope = scope(&[("DB_PASSWORD", "hunter2"), ("LEVEL", "hunter2")]);
+    let scrubbed =
+        |entry| ready(resolve(entry, &scope)).scrubber().scrub("got hunter2").into_owned();
+    for entry in [
+        json!({"command": "x", "args": ["${DB_PASSWORD}"]}),
+        json!({"command": "x", "env": {"PGPASSWORD_PROD": "${LEVEL}"}}),
+        json!({"command": "x", "args": ["--password", "hunter2"]}),
+        json!({"command": "x", "args": ["--db-pwd=hunter2"]}),
+        json!({"command": "x", "args": ["postgres://app:hunter2@db/main"]}),
+        json!({"url": "https://h/", "headers": {"Authorization": "Bearer hunter2"}}),
+        json!({"url": "https://h/?apiKey=hunter2"}),
+    ] {
+        assert!(scrubbed(entry.clone()).starts_with("got [redacted"), "{entry}");
+    }
+    let plain =
+        json!({"command": "x", "args": ["--mode", "${LEVEL}"], "env": {"BYPASS": "hunter2"}});
+    assert_eq!(scrubbed(plain), "got hunter2");
+}

@@ -21,6 +21,6 @@ pub use limits::{MessageMeter, ReceiveLimits};
 pub use message::{Message, ParseError, RequestId, RpcError};
 pub use router::Router;
 pub use scrubber::{Scrubber, escape_controls};
-pub use secret::Secret;
+pub use secret::{Secret, is_credential_name};
 pub use transport::{BoxFuture, ConnectOptions, Connector, Outgoing, Output, Replies, Transport};
 pub use version::{ProtocolVersion, UnknownVersion};

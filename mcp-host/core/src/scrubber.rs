@@ -7,21 +7,36 @@ use http::HeaderMap;
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use smol_str::SmolStr;
 
-use crate::Secret;
+use crate::{Secret, is_credential_name};
 
 /// Shorter values occur in ordinary text by chance, and replacing them would garble it.
 const MIN_SECRET_BYTES: usize = 8;
+/// A credential that is shorter than this is replaced only where it stands as a word.
+const MIN_EMBEDDED_BYTES: usize = 4;
+/// Switches and schemes, which stand under names such as `USE_AUTH` and are no secret.
+#[rustfmt::skip]
+const SETTINGS: &[&str] = &[
+    "0", "1", "true", "false", "yes", "no", "on", "off", "none", "null", "auto", "basic", "bearer", "token", "oauth",
+];
 const EXCERPT_BYTES: usize = 2048;
 const URL_COMPONENT: &AsciiSet =
     &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 
 /// Replaces known secrets in text from outside, such as a child's stderr or a server's error.
 ///
-/// A value of 8 bytes or more is found as it is, escaped for JSON or a URL, and by the parts that
-/// programs repeat alone: the token behind `Bearer`, one cookie, one line of a key.
+/// A value is found as it is, escaped for JSON or a URL, and by the parts that programs repeat
+/// alone: the token behind `Bearer`, one cookie, one line of a key. One of less than 8 bytes counts
+/// only if it is a credential.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Scrubber {
-    secrets: Vec<(SmolStr, Secret)>,
+    secrets: Vec<Known>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Known {
+    name: SmolStr,
+    value: Secret,
+    is_credential: bool,
 }
 
 impl Scrubber {
@@ -30,12 +45,25 @@ impl Scrubber {
         Self::default()
     }
 
-    /// Adds a secret. Its marker shows `name`; a value added twice keeps its first name.
+    /// Adds a secret, which is a credential if `name` says so. Its marker shows `name`; a value
+    /// added twice keeps its first name.
     pub fn add(&mut self, name: &str, value: Secret) {
+        self.insert(name, value, is_credential_name(name));
+    }
+
+    /// Adds a value that is known to be a credential, however short it is and whatever its name.
+    pub fn add_credential(&mut self, name: &str, value: Secret) {
+        self.insert(name, value, true);
+    }
+
+    fn insert(&mut self, name: &str, value: Secret, is_credential: bool) {
+        if !is_worth_hiding(value.expose(), is_credential) {
+            return;
+        }
         // Repeats are harmless and mostly adjacent, so a short look back keeps adding linear.
-        let known = self.secrets.iter().rev().take(32).any(|(_, known)| *known == value);
-        if value.expose().len() >= MIN_SECRET_BYTES && !known {
-            self.secrets.push((name.into(), value));
+        match self.secrets.iter_mut().rev().take(32).find(|known| known.value == value) {
+            Some(known) => known.is_credential |= is_credential,
+            None => self.secrets.push(Known { name: name.into(), value, is_credential }),
         }
     }
 
@@ -49,10 +77,13 @@ impl Scrubber {
     /// The whole text, with a marker in place of each secret.
     pub fn scrub<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let mut found: Vec<(Range<usize>, &str)> = Vec::new();
-        for (name, secret) in &self.secrets {
-            for form in forms(secret.expose()) {
+        for Known { name, value, is_credential } in &self.secrets {
+            for form in forms(value.expose(), *is_credential) {
                 let starts = memchr::memmem::find_iter(text.as_bytes(), form.as_bytes());
-                found.extend(starts.map(|start| (start..start + form.len(), &**name)));
+                let ranges = starts
+                    .map(|start| start..start + form.len())
+                    .filter(|range| range.len() >= MIN_EMBEDDED_BYTES || is_word(text, range));
+                found.extend(ranges.map(|range| (range, &**name)));
             }
         }
         if found.is_empty() {
@@ -113,10 +144,24 @@ pub fn escape_controls(text: &str) -> Cow<'_, str> {
     Cow::Owned(escaped)
 }
 
+fn is_worth_hiding(value: &str, is_credential: bool) -> bool {
+    value.len() >= MIN_SECRET_BYTES
+        || (is_credential
+            && value.contains(char::is_alphanumeric)
+            && !SETTINGS.iter().any(|word| word.eq_ignore_ascii_case(value)))
+}
+
+fn is_word(text: &str, range: &Range<usize>) -> bool {
+    let before = &text[..range.start];
+    let follows_escape = ["\\n", "\\r", "\\t"].iter().any(|escape| before.ends_with(escape));
+    (follows_escape || !before.ends_with(char::is_alphanumeric))
+        && !text[range.end..].starts_with(char::is_alphanumeric)
+}
+
 /// The spellings in which another program may repeat `value`.
-fn forms(value: &str) -> Vec<String> {
+fn forms(value: &str, is_credential: bool) -> Vec<String> {
     let mut forms = Vec::new();
-    for part in parts(value).into_iter().filter(|part| part.len() >= MIN_SECRET_BYTES) {
+    for part in parts(value).into_iter().filter(|part| is_worth_hiding(part, is_credential)) {
         let json = json_escaped(&part, false);
         forms.extend([
             // A result often holds JSON inside a JSON string.
@@ -131,7 +176,7 @@ fn forms(value: &str) -> Vec<String> {
             part,
         ]);
     }
-    forms.retain(|form| form.len() >= MIN_SECRET_BYTES);
+    forms.retain(|form| is_worth_hiding(form, is_credential));
     forms.sort_unstable();
     forms.dedup();
     forms
@@ -149,7 +194,9 @@ fn parts(value: &str) -> Vec<String> {
         }
     }
     let cookies = value.split(';').filter_map(|pair| pair.split_once('='));
-    parts.extend(cookies.map(|(_, cookie)| cookie.trim().to_owned()));
+    // A jar also holds the likes of `lang=en`.
+    let cookies = cookies.map(|(_, cookie)| cookie.trim().to_owned());
+    parts.extend(cookies.filter(|cookie| cookie.len() >= MIN_EMBEDDED_BYTES));
     parts.sort_unstable();
     parts.dedup();
     parts

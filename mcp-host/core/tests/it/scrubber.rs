@@ -27,8 +27,11 @@ fn a_secret_is_found_in_the_forms_that_programs_repeat() {
 }
 
 #[test]
-fn short_values_are_left_alone() {
-    assert_eq!(knowing(&["1234567"]).scrub("port 1234567"), "port 1234567");
+fn a_short_value_is_left_alone_unless_its_name_is_a_credentials() {
+    let mut scrubber = Scrubber::new();
+    scrubber.add("PORT", "1234567".into());
+    assert_eq!(scrubber.scrub("got 1234567"), "got 1234567");
+    assert_eq!(knowing(&["1234567"]).scrub("got 1234567"), "got [redacted: KEY]");
 }
 
 #[test]
@@ -68,4 +71,15 @@ proptest! {
         let clean = scrubber.scrub(&text);
         prop_assert!(secrets.iter().all(|secret| !clean.contains(secret.as_str())), "{clean}");
     }
+}
+
+#[test]
+fn a_tiny_credential_goes_only_as_a_word_and_a_switch_stays() {
+    let mut scrubber = Scrubber::new();
+    scrubber.add("PIN", "ab".into());
+    scrubber.add("USE_AUTH", "true".into());
+    assert_eq!(
+        scrubber.scrub(r"ab, about\nab true"),
+        r"[redacted: PIN], about\n[redacted: PIN] true"
+    );
 }
