@@ -2,6 +2,8 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
+pub use crate::guard::{AddressGuard, InvalidNetwork, Network};
+
 /// The blocks that IANA's registry does not call globally reachable, and multicast.
 const LOCAL_V4: &[(Ipv4Addr, u32)] = &[
     (Ipv4Addr::UNSPECIFIED, 8),
@@ -27,9 +29,22 @@ const LOCAL_SUFFIXES: &[&str] =
 /// Whether `address` is on the public internet. A mapped, NAT64 or 6to4 address counts as the IPv4
 /// address inside it.
 pub fn is_public(address: IpAddr) -> bool {
-    match address {
+    match unwrapped(address) {
         IpAddr::V4(address) => is_public_v4(address),
         IpAddr::V6(address) => is_public_v6(address),
+    }
+}
+
+/// The IPv4 address inside a mapped, NAT64 or 6to4 address. Any other stays as it is.
+pub(crate) fn unwrapped(address: IpAddr) -> IpAddr {
+    let IpAddr::V6(outer) = address else { return address };
+    match outer.segments() {
+        [0, 0, 0, 0, 0, 0xffff, high, low]
+        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
+        | [0x2002, high, low, ..] => {
+            Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)).into()
+        }
+        _ => address,
     }
 }
 
@@ -42,11 +57,6 @@ fn is_public_v4(address: Ipv4Addr) -> bool {
 
 fn is_public_v6(address: Ipv6Addr) -> bool {
     match address.segments() {
-        [0, 0, 0, 0, 0, 0xffff, high, low]
-        | [0x64, 0xff9b, 0, 0, 0, 0, high, low]
-        | [0x2002, high, low, ..] => {
-            is_public_v4(Ipv4Addr::from_bits(u32::from(high) << 16 | u32::from(low)))
-        }
         // Teredo and other protocols' own blocks, and the two for documentation.
         [0x2001, 0..0x200 | 0xdb8, ..] | [0x3fff, 0..0x1000, ..] => false,
         [first, ..] => matches!(first, 0x2000..0x4000),

@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use smol_str::SmolStr;
 
 use crate::Secret;
+use crate::address::AddressGuard;
 
 /// How a server is reached.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -122,12 +123,21 @@ pub struct Endpoint {
     ca_file: Option<Secret>,
     client_cert: Option<Secret>,
     client_key: Option<Secret>,
+    guard: AddressGuard,
 }
 
 impl Endpoint {
     /// An endpoint that has neither command nor URL yet.
     pub fn new(kind: TransportKind) -> Self {
-        Self { kind, command: None, url: None, ca_file: None, client_cert: None, client_key: None }
+        Self {
+            kind,
+            command: None,
+            url: None,
+            ca_file: None,
+            client_cert: None,
+            client_key: None,
+            guard: AddressGuard::default(),
+        }
     }
 
     /// A child process.
@@ -174,6 +184,17 @@ impl Endpoint {
     #[must_use]
     pub fn with_client_key(self, path: impl Into<PathBuf>) -> Self {
         Self { client_key: Some(secret_path(&path.into())), ..self }
+    }
+
+    /// Narrows the addresses that may be dialled for this server. Earlier guards still hold.
+    #[must_use]
+    pub fn with_guard(self, guard: AddressGuard) -> Self {
+        Self { guard: self.guard.and(guard), ..self }
+    }
+
+    /// The addresses that may be dialled for this server.
+    pub fn guard(&self) -> &AddressGuard {
+        &self.guard
     }
 
     /// How the server is reached.

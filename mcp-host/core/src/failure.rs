@@ -32,6 +32,8 @@ pub enum Cause {
     Protocol,
     /// This process is out of room, file descriptors included. The server is not at fault.
     Overloaded,
+    /// The endpoint's [guard](crate::address::AddressGuard) refuses the address. Nothing was dialled.
+    Denied,
 }
 
 /// A transport's failure.

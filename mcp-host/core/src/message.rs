@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use serde::de::IgnoredAny;
+use serde::de::{self, IgnoredAny, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -27,20 +27,37 @@ impl RequestId {
 
 impl<'de> Deserialize<'de> for RequestId {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        use serde_json::Value;
-        let id = match Value::deserialize(deserializer)? {
-            Value::String(text) => Some(Self::String(text)),
-            // Peers that hold every number as a float send 1 back as 1.0.
-            Value::Number(number) => number
-                .as_i64()
-                .or(number
-                    .as_f64()
-                    .filter(|f| f.fract() == 0.0 && f.abs() < 9e15)
-                    .map(|f| f as i64))
-                .map(Self::Number),
-            _ => None,
-        };
-        id.ok_or_else(|| serde::de::Error::custom("an id is an integer or a string"))
+        deserializer.deserialize_any(IdVisitor)
+    }
+}
+
+struct IdVisitor;
+
+impl Visitor<'_> for IdVisitor {
+    type Value = RequestId;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an integer or a string")
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<RequestId, E> {
+        Ok(RequestId::String(text.to_owned()))
+    }
+
+    fn visit_i64<E: de::Error>(self, number: i64) -> Result<RequestId, E> {
+        Ok(RequestId::Number(number))
+    }
+
+    fn visit_u64<E: de::Error>(self, number: u64) -> Result<RequestId, E> {
+        number.try_into().map(RequestId::Number).map_err(E::custom)
+    }
+
+    /// Peers that hold every number as a float send 1 back as 1.0.
+    fn visit_f64<E: de::Error>(self, number: f64) -> Result<RequestId, E> {
+        if number.fract() != 0.0 || number.abs() >= 9e15 {
+            return Err(E::invalid_value(de::Unexpected::Float(number), &self));
+        }
+        Ok(RequestId::Number(number as i64))
     }
 }
 
@@ -188,19 +205,26 @@ struct Written<'a> {
 }
 
 impl Message {
+    /// The most messages that a batch may hold.
+    pub const BATCH_LIMIT: usize = 1000;
+
     /// Reads one message. A byte-order mark is passed over, and invalid UTF-8 is replaced.
     pub fn parse(bytes: &[u8]) -> Result<Self, ParseError> {
         Self::parse_text(&decode(bytes))
     }
 
     /// Reads one message, or a batch as revision 2025-03-26 allows, and hands each to `each`.
-    /// A batch with a wrong member hands over nothing.
-    pub fn parse_each(bytes: &[u8], mut each: impl FnMut(Self)) -> Result<(), ParseError> {
-        let text = decode(bytes);
+    /// A batch with a wrong member, or with more than [`BATCH_LIMIT`](Self::BATCH_LIMIT), hands over
+    /// nothing.
+    pub fn parse_each(bytes: &[u8], each: impl FnMut(Self)) -> Result<(), ParseError> {
+        Self::parse_each_text(&decode(bytes), each)
+    }
+
+    pub(crate) fn parse_each_text(text: &str, each: impl FnMut(Self)) -> Result<(), ParseError> {
         if !text.trim_start().starts_with('[') {
-            return Self::parse_text(&text).map(&mut each);
+            return Self::parse_text(text).map(each);
         }
-        let members: Vec<&RawValue> = serde_json::from_str(&text).map_err(ParseError::from_json)?;
+        let members = batch_members(text)?;
         let batch: Result<Vec<_>, _> = members.iter().map(|m| Self::parse_text(m.get())).collect();
         let batch = batch?;
         if batch.is_empty() {
@@ -210,11 +234,7 @@ impl Message {
         Ok(())
     }
 
-    fn parse_text(text: &str) -> Result<Self, ParseError> {
-        if let Some((id, result)) = usual_result(text) {
-            let (id, outcome) = (Some(RequestId::Number(id)), Ok(result.to_owned()));
-            return Ok(Self::Response { id, outcome });
-        }
+    pub(crate) fn parse_text(text: &str) -> Result<Self, ParseError> {
         let incoming: Incoming = serde_json::from_str(text).map_err(ParseError::from_json)?;
         let Incoming { jsonrpc, id, method, params, result, error } = incoming;
         // Some servers leave `jsonrpc` out of a response. Without it or an id this is a log line,
@@ -264,25 +284,37 @@ impl Message {
     }
 }
 
-/// The id and the result, if they stand exactly as most SDKs write them: in the specification's
-/// order, or in TypeScript's. Parsing that envelope takes as long as checking a small result.
-fn usual_result(text: &str) -> Option<(i64, &RawValue)> {
-    let is_digit = |char: char| char.is_ascii_digit();
-    let members = text.strip_suffix('}')?;
-    let (id, result) = if let Some(rest) = members.strip_prefix(r#"{"jsonrpc":"2.0","id":"#) {
-        let (id, rest) = rest.split_at(rest.find(|char| !is_digit(char))?);
-        (id, rest.strip_prefix(r#","result":"#)?)
-    } else {
-        let rest = members.strip_prefix(r#"{"result":"#)?;
-        let (rest, id) = rest.split_at(rest.trim_end_matches(is_digit).len());
-        (id, rest.strip_suffix(r#","jsonrpc":"2.0","id":"#)?)
-    };
-    // JSON allows no leading zero.
-    let id = id.parse().ok().filter(|_| !id.starts_with('0'))?;
-    Some((id, serde_json::from_str(result).ok()?))
+/// The members of a batch. It stops reading at the first one past the limit.
+fn batch_members(text: &str) -> Result<Vec<&RawValue>, ParseError> {
+    struct Members<'a, 'de>(&'a mut Vec<&'de RawValue>);
+
+    impl<'de> Visitor<'de> for Members<'_, 'de> {
+        type Value = ();
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("a batch")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut batch: A) -> Result<(), A::Error> {
+            while self.0.len() <= Message::BATCH_LIMIT
+                && let Some(member) = batch.next_element()?
+            {
+                self.0.push(member);
+            }
+            Ok(())
+        }
+    }
+
+    let mut members = Vec::new();
+    let mut json = serde_json::Deserializer::from_str(text);
+    let outcome = json.deserialize_seq(Members(&mut members)).and_then(|()| json.end());
+    if members.len() > Message::BATCH_LIMIT {
+        return Err(ParseError::LONG_BATCH);
+    }
+    outcome.map(|()| members).map_err(ParseError::from_json)
 }
 
-fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
     // The strict check is several times faster than the lossy one.
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
@@ -302,26 +334,40 @@ impl fmt::Debug for Message {
 
 /// The bytes are not a JSON-RPC message. It holds none of them.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ParseError {
-    is_json: bool,
+pub struct ParseError(Fault);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+enum Fault {
+    NotJson,
+    NotRpc,
+    LongBatch,
 }
 
 impl ParseError {
-    const NOT_RPC: Self = Self { is_json: true };
+    const NOT_RPC: Self = Self(Fault::NotRpc);
+    pub(crate) const NOT_JSON: Self = Self(Fault::NotJson);
+    pub(crate) const LONG_BATCH: Self = Self(Fault::LongBatch);
 
     fn from_json(error: serde_json::Error) -> Self {
-        Self { is_json: error.is_data() }
+        if error.is_data() { Self::NOT_RPC } else { Self::NOT_JSON }
     }
 
     /// The JSON-RPC code with which a server answers such bytes.
     pub fn code(&self) -> i64 {
-        if self.is_json { RpcError::INVALID_REQUEST } else { RpcError::PARSE_ERROR }
+        match self.0 {
+            Fault::NotJson => RpcError::PARSE_ERROR,
+            Fault::NotRpc | Fault::LongBatch => RpcError::INVALID_REQUEST,
+        }
     }
 }
 
 impl fmt::Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(if self.is_json { "not a JSON-RPC message" } else { "not valid JSON" })
+        f.write_str(match self.0 {
+            Fault::NotJson => "not valid JSON",
+            Fault::NotRpc => "not a JSON-RPC message",
+            Fault::LongBatch => "a batch of more than 1,000 messages",
+        })
     }
 }
 

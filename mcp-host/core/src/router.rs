@@ -105,11 +105,6 @@ impl Router {
         self.lock().closed.clone().map(|error| error.with_delivery(Delivery::NotSent))
     }
 
-    /// How many requests have replies still to be read.
-    pub fn waiting(&self) -> usize {
-        self.lock().requests.len()
-    }
-
     fn lock(&self) -> MutexGuard<'_, Routes> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -117,7 +112,7 @@ impl Router {
 
 impl fmt::Debug for Router {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Router").field("waiting", &self.waiting()).finish()
+        f.debug_struct("Router").field("waiting", &self.lock().requests.len()).finish()
     }
 }
 

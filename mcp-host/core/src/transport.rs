@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures_core::Stream;
 use http::HeaderMap;
 
-use crate::{Endpoint, Message, ReceiveLimits, TransportError};
+use crate::{Endpoint, Message, ReceiveLimits, Secret, TransportError};
 
 /// A future that an object-safe trait can return.
 pub type BoxFuture<'a, T> = Pin<Box<dyn Future<Output = T> + Send + 'a>>;
@@ -44,8 +44,8 @@ impl<T: Connector + ?Sized> Connector for Arc<T> {
     }
 }
 
-/// Moves the messages of one child process or one session. It sets no deadline on a request and
-/// never sends a message twice: those rules belong to its user.
+/// Moves the messages of one child process or one session. It sets no deadline on a request, and
+/// never repeats a message that the server may have acted on: those rules belong to its user.
 ///
 /// Dropping a transport must release what it holds at once, without a runtime.
 pub trait Transport: Send + Sync + 'static {
@@ -65,6 +65,12 @@ pub trait Transport: Send + Sync + 'static {
     /// Ends the child or the session within 5 s, and fails whatever still waits. Closing twice is
     /// harmless.
     fn close(&self, headers: HeaderMap) -> BoxFuture<'_, Result<(), TransportError>>;
+
+    /// The last that the server wrote beside its messages, not yet scrubbed. It may tell why a
+    /// server is silent.
+    fn last_output(&self) -> Option<Secret> {
+        None
+    }
 }
 
 /// A serialised message, with the headers that go with it alone.

@@ -1,9 +1,11 @@
 //! The shared types, through their public API.
 
 mod address;
+mod guard;
 mod headers;
 mod limits;
 mod messages;
+mod received;
 mod router;
 mod scrubber;
 mod suggest;

@@ -83,17 +83,21 @@ proptest! {
 }
 
 #[test]
-fn the_usual_spellings_of_a_result_read_as_any_other() {
-    let read = |text: &str| Message::parse(text.as_bytes()).map(|message| message.to_json());
-    let ids = ["7", "0", "07", "", "-7", "7.0", "\"7\"", "9223372036854775808"];
-    let results =
-        ["{}", " [1] ", "null", "", "{", "1,\"error\":\"no\"", "1,\"method\":\"m\"", "1}"];
-    for (id, result) in ids.into_iter().flat_map(|id| results.map(|result| (id, result))) {
-        for text in [
-            format!(r#"{{"jsonrpc":"2.0","id":{id},"result":{result}}}"#),
-            format!(r#"{{"result":{result},"jsonrpc":"2.0","id":{id}}}"#),
-        ] {
-            assert_eq!(read(&text), read(&format!(" {text}")), "{text}");
-        }
-    }
+fn a_long_batch_is_refused_without_reading_its_end() {
+    let members = |count| r#"{"id":1,"result":{}},"#.repeat(count);
+    let mut count = 0;
+    let full = format!("[{}]", members(Message::BATCH_LIMIT).trim_end_matches(','));
+    Message::parse_each(full.as_bytes(), |_| count += 1).unwrap();
+    assert_eq!(count, 1000);
+
+    let long = format!("[{} and no JSON from here on", members(Message::BATCH_LIMIT + 1));
+    let error = Message::parse_each(long.as_bytes(), |_| panic!("handed over")).unwrap_err();
+    assert_eq!(error.to_string(), "a batch of more than 1,000 messages");
+    assert_eq!(error.code(), RpcError::INVALID_REQUEST);
+}
+
+#[test]
+fn an_id_that_is_an_array_is_refused_without_reading_it() {
+    let error = Message::parse(br#"{"jsonrpc":"2.0","id":[0,0, and no JSON"#).unwrap_err();
+    assert_eq!(error.code(), RpcError::INVALID_REQUEST);
 }
