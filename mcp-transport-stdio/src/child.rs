@@ -54,7 +54,7 @@ impl ChildProcess {
         command: &Command,
         options: ConnectOptions,
     ) -> Result<(Self, ChildOutput, ChildInput), TransportError> {
-        let mut process = tokio::process::Command::new(lookup::program(command)?);
+        let mut process = tokio::process::Command::new(lookup::program(command).await?);
         process.args(command.args().iter().map(Secret::expose));
         process.env_clear().envs(command.env().map(|(name, value)| (name, value.expose())));
         process.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
@@ -159,7 +159,7 @@ impl Pipes {
 
 /// A child's stdout.
 #[derive(Debug)]
-pub struct ChildOutput(pub(crate) ChildStdout);
+pub struct ChildOutput(ChildStdout);
 
 impl AsyncRead for ChildOutput {
     fn poll_read(

@@ -1,21 +1,22 @@
 #![doc = include_str!("../README.md")]
 
+mod channel;
 mod child;
 mod failure;
 mod lines;
-#[cfg(unix)]
-mod linger;
 mod lookup;
 mod outbox;
 #[cfg_attr(unix, path = "platform/unix.rs")]
 #[cfg_attr(windows, path = "platform/windows.rs")]
 mod platform;
+mod stream;
 mod supervisor;
 mod tail;
 mod transport;
 
 pub use child::{ChildInput, ChildOutput, ChildProcess};
 pub use mcp_host_core as protocol;
+pub use stream::{StreamConnector, StreamTransport};
 pub use transport::StdioConnector;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};

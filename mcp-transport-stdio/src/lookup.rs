@@ -13,7 +13,14 @@ const DEFAULT_PATHEXT: &str = ".COM;.EXE;.BAT;.CMD";
 const STARTABLE: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
 
 /// The absolute path of the program.
-pub(crate) fn program(command: &Command) -> Result<PathBuf, TransportError> {
+pub(crate) async fn program(command: &Command) -> Result<PathBuf, TransportError> {
+    // A folder in `PATH` may be on a slow network mount.
+    let owned = command.clone();
+    let found = tokio::task::spawn_blocking(move || find(&owned)).await;
+    found.map_err(|_| not_started(command, "the runtime is shutting down"))?
+}
+
+fn find(command: &Command) -> Result<PathBuf, TransportError> {
     let cwd = Path::new(command.cwd().map_or(".", Secret::expose));
     check_directory(command, cwd)?;
     let pathext = command.variable("PATHEXT").map_or(DEFAULT_PATHEXT, Secret::expose);

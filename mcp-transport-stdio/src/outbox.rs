@@ -1,45 +1,38 @@
-//! The lines on their way to a child's stdin, and which of them it can't have seen.
+//! The lines on their way to a server, and which of them it can't have seen.
 
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Mutex;
-use std::task::{Context, Poll, Waker, ready};
+use std::task::{Context, Poll, ready};
 
-use futures_util::{FutureExt, StreamExt, future, stream};
+use futures_util::{FutureExt, StreamExt, future};
 use mcp_host_core::{Cause, Delivery, Outgoing, Replies, Router, TransportError};
 use tokio::io::AsyncWrite;
-use tokio::sync::oneshot;
+use tokio::sync::{Notify, oneshot};
 
-use crate::child::ChildInput;
 use crate::{failure, lock};
 
 const QUEUED_BYTES: usize = 64 << 20;
 const KEPT_BYTES: usize = 256 << 10;
-const BATCH_LINES: usize = 64;
 
-/// Lines are gathered until they are half of the requests in flight, and then written by their last
-/// sender. So the child works on one half while we make the other, and a call made alone needs no
-/// hop to another task. What is left when nobody else sends is for the writing task.
 pub(crate) struct Outbox {
     queue: Mutex<Queue>,
+    has_lines: Notify,
     router: Router,
 }
 
 #[derive(Default)]
 struct Queue {
-    /// Gone once nothing more may be written.
-    input: Option<ChildInput>,
+    /// Gone once nothing more may be written. It shares the lock with `unsent`, so that no line is
+    /// written after it was failed as not sent.
+    writer: Option<Pin<Box<dyn AsyncWrite + Send>>>,
     bytes: Vec<u8>,
-    /// How much of `bytes` the pipe has taken.
+    /// How much of `bytes` the writer has taken.
     written: usize,
-    /// The lines that the child can't yet read whole, each with the place of its LF in `bytes`.
+    /// The lines that the server can't yet read whole, each with the place of its LF in `bytes`.
     unsent: VecDeque<(usize, Sender)>,
-    /// The writing task, while it has nothing to do.
-    idle_writer: Option<Waker>,
-    /// The writing task waits for room.
-    pipe_is_full: bool,
 }
 
 /// Who is told if a line is never written.
@@ -49,65 +42,65 @@ enum Sender {
 }
 
 impl Outbox {
-    pub(crate) fn new(input: ChildInput, router: Router) -> Self {
-        let queue = Mutex::new(Queue { input: Some(input), ..Queue::default() });
-        Self { queue, router }
+    pub(crate) fn new(writer: impl AsyncWrite + Send + 'static, router: Router) -> Self {
+        let queue = Mutex::new(Queue { writer: Some(Box::pin(writer)), ..Queue::default() });
+        Self { queue, has_lines: Notify::new(), router }
     }
 
     pub(crate) fn send(&self, message: &Outgoing) -> Result<Replies, TransportError> {
         // The router closes under this lock, so no line is queued after it.
         let mut queue = lock(&self.queue);
-        let (replies, sender) = self.register(message)?;
+        if let Some(closed) = self.router.closed() {
+            return Err(failure::as_closed(closed));
+        }
         if queue.bytes.len() - queue.written >= QUEUED_BYTES {
             let message = "the server is not reading: 64 MiB of messages already wait for it";
             return Err(TransportError::new(Delivery::NotSent, Cause::Overloaded, message));
         }
+        let (replies, sender) = self.register(message)?;
         queue.push(message.json(), sender);
-        let due = queue.unsent.len() >= (self.router.waiting() / 2).min(BATCH_LINES);
-        if !(due && queue.write_now()) {
-            let writer = queue.idle_writer.take();
-            drop(queue);
-            writer.into_iter().for_each(Waker::wake);
-        }
+        drop(queue);
+        self.has_lines.notify_one();
         Ok(replies)
     }
 
     fn register(&self, message: &Outgoing) -> Result<(Replies, Sender), TransportError> {
         if let Some(id) = message.request_id() {
-            let replies = self.router.expect(id).map_err(|error| match self.router.closed() {
-                Some(closed) => failure::as_closed(closed),
-                None => error,
-            })?;
-            return Ok((replies, Sender::Request(id)));
+            return Ok((self.router.expect(id)?, Sender::Request(id)));
         }
-        self.router.closed().map(failure::as_closed).map_or(Ok(()), Err)?;
         let (sender, failed) = oneshot::channel();
         let failure = failed.into_stream().filter_map(|failed| future::ready(failed.ok().map(Err)));
         Ok((Box::pin(failure), Sender::OneWay(sender)))
     }
 
-    /// Writes whatever senders leave in the queue, until the pipe breaks.
+    /// Writes what is queued, until the writer breaks.
     pub(crate) async fn write_queued(&self) -> io::Error {
         loop {
-            poll_fn(|cx| lock(&self.queue).poll_has_work(cx)).await;
-            let_others_send().await;
-            if let Err(error) = poll_fn(|cx| lock(&self.queue).poll_write(cx)).await {
+            self.has_lines.notified().await;
+            // Senders that are ready to run get their lines into the same write.
+            tokio::task::yield_now().await;
+            if let Err(error) = poll_fn(|cx| lock(&self.queue).poll_flush(cx)).await {
                 return error;
             }
         }
     }
 
-    /// Closes stdin. Later lines wait in the queue, to fail once the reason is known.
-    pub(crate) fn close_input(&self) {
-        lock(&self.queue).input = None;
+    /// Writes what is left, and then the end of the stream. [`Self::write_queued`] must have ended.
+    pub(crate) async fn shutdown(&self) -> io::Result<()> {
+        poll_fn(|cx| lock(&self.queue).poll_flush(cx)).await?;
+        poll_fn(|cx| match &mut lock(&self.queue).writer {
+            Some(writer) => writer.as_mut().poll_shutdown(cx),
+            None => Poll::Ready(Ok(())),
+        })
+        .await
     }
 
-    /// Writes what the pipe takes without waiting.
-    pub(crate) fn flush(&self) {
-        lock(&self.queue).write_now();
+    /// Later lines wait in the queue, to fail once the reason is known.
+    pub(crate) fn drop_writer(&self) {
+        lock(&self.queue).writer = None;
     }
 
-    /// Closes stdin and fails all that waits: as not sent, where the child can't have read it.
+    /// Drops the writer and fails all that waits: as not sent, where the server can't have read it.
     pub(crate) fn fail_all(&self, error: TransportError) {
         let not_sent = failure::as_closed(error.clone()).with_delivery(Delivery::NotSent);
         let mut queue = lock(&self.queue);
@@ -135,32 +128,12 @@ impl Queue {
         self.bytes.push(b'\n');
     }
 
-    fn poll_has_work(&mut self, cx: &Context<'_>) -> Poll<()> {
-        if self.bytes.is_empty() || self.input.is_none() {
-            self.idle_writer = Some(cx.waker().clone());
-            return Poll::Pending;
-        }
-        Poll::Ready(())
-    }
-
-    /// Writes from outside the writing task, and says whether that emptied the queue.
-    fn write_now(&mut self) -> bool {
-        // While that task waits for room, this would take the place of its waker. On Windows a
-        // write needs a runtime, which a sender may lack.
-        cfg!(unix)
-            && !self.pipe_is_full
-            && matches!(self.write(&mut Context::from_waker(Waker::noop())), Poll::Ready(Ok(())))
-    }
-
-    fn poll_write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        let outcome = self.write(cx);
-        self.pipe_is_full = outcome.is_pending();
-        outcome
-    }
-
-    fn write(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let Some(input) = self.input.as_mut().filter(|_| !self.bytes.is_empty()) {
-            match ready!(Pin::new(input).poll_write(cx, &self.bytes[self.written..]))? {
+    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        while let Some(writer) = &mut self.writer {
+            if self.bytes.is_empty() {
+                return writer.as_mut().poll_flush(cx);
+            }
+            match ready!(writer.as_mut().poll_write(cx, &self.bytes[self.written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
                 count => self.advance(count),
             }
@@ -179,21 +152,4 @@ impl Queue {
             self.unsent.iter_mut().for_each(|(end, _)| *end -= done);
         }
     }
-}
-
-/// Goes to the back of the run queue. Tokio's own yield would also poll for I/O, a system call.
-async fn let_others_send() {
-    let mut waited = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut waited, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await;
-}
-
-pub(crate) fn failed(error: TransportError) -> Replies {
-    Box::pin(stream::iter([Err(error)]))
 }

@@ -42,6 +42,12 @@ impl Tail {
         Some(line)
     }
 
+    /// Sets the start of a line whose end has not come, such as a prompt.
+    pub(crate) fn set_partial(&mut self, start: &[u8]) {
+        self.partial.clear();
+        self.partial.extend_from_slice(&start[..start.len().min(LINE_BYTES + 1)]);
+    }
+
     pub(crate) fn text(&self) -> String {
         let partial = clip(&self.partial);
         let lines = self.lines.iter().map(String::as_str).chain([&*partial]);

@@ -1,21 +1,20 @@
-//! Process groups, their guard, and reading a pipe with few system calls.
+//! Process groups, and their guard.
 
+use std::fs::File;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{ExitStatus, Stdio};
-use std::time::{Duration, Instant};
+use std::sync::LazyLock;
+use std::time::Duration;
 
-use rustix::buffer::spare_capacity;
 use rustix::fs::Access;
-use rustix::io::{Errno, retry_on_intr};
+use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process_group, test_kill_process_group};
-use tokio::net::unix::pipe::Receiver;
-use tokio::process::{Child, ChildStdout, Command};
+use tokio::process::{Child, Command};
 
 use crate::child::Pipes;
 use crate::failure::is_out_of_room;
-use crate::linger::{LINGER, Linger};
 
 pub(crate) const OUT_OF_DESCRIPTORS: &[i32] =
     &[Errno::MFILE.raw_os_error(), Errno::NFILE.raw_os_error()];
@@ -43,7 +42,8 @@ pub(crate) struct Group {
 
 impl Group {
     pub(crate) fn spawn(mut command: Command) -> io::Result<(Self, Pipes)> {
-        let mut leader = command.process_group(0).spawn()?;
+        detach(&mut command);
+        let mut leader = command.spawn()?;
         let pipes = Pipes::take(&mut leader.stdin, &mut leader.stdout, &mut leader.stderr);
         let id = leader.id().and_then(|id| Pid::from_raw(id.try_into().ok()?));
         let mut group = Self { leader: Some(leader), id, guard: None };
@@ -100,6 +100,22 @@ impl Drop for Group {
     }
 }
 
+/// Gives the child a process group of its own. Job control stops such a group when it touches the
+/// host's terminal, so where there is one the child gets a session without it. That takes a `fork`,
+/// which is slow in a large process.
+fn detach(command: &mut Command) {
+    static HAS_TERMINAL: LazyLock<bool> = LazyLock::new(|| File::open("/dev/tty").is_ok());
+    if !*HAS_TERMINAL {
+        command.process_group(0);
+        return;
+    }
+    #[allow(unsafe_code, reason = "the standard library has no stable way to start a session")]
+    // SAFETY: `setsid` is one system call, which is async-signal-safe. Nothing is allocated.
+    unsafe {
+        command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?));
+    }
+}
+
 fn spawn_guard(group: Pid) -> io::Result<std::process::Child> {
     std::process::Command::new("/bin/sh")
         .args(["-c", GUARD, "mcp-guard", &group.as_raw_nonzero().to_string()])
@@ -127,65 +143,4 @@ fn reap(mut child: Child) {
             pause = (pause * 2).min(Duration::from_secs(1));
         }
     });
-}
-
-/// A child's stdout. Tokio's own reader follows each read with one that finds the pipe empty.
-pub(crate) struct Reader {
-    pipe: Receiver,
-    linger: Linger,
-}
-
-impl Reader {
-    pub(crate) fn new(stdout: ChildStdout) -> io::Result<Self> {
-        let pipe = Receiver::from_owned_fd(stdout.into_owned_fd()?)?;
-        Ok(Self { pipe, linger: Linger::default() })
-    }
-
-    /// Reads into the spare capacity of `buffer`, and gives the count, which is 0 at the end.
-    pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        if self.linger.is_due() {
-            if let Some(count) = self.read_awake(buffer).await? {
-                self.linger.paid();
-                return Ok(count);
-            }
-            self.linger.was_in_vain();
-        }
-        self.read_when_ready(buffer).await
-    }
-
-    /// Other tasks, and their I/O, get their turn before each look.
-    async fn read_awake(&self, buffer: &mut Vec<u8>) -> io::Result<Option<usize>> {
-        let mut deadline = None;
-        while deadline.is_none_or(|deadline| Instant::now() < deadline) {
-            tokio::task::yield_now().await;
-            match self.read_now(buffer) {
-                Err(Errno::AGAIN) => deadline.get_or_insert_with(|| Instant::now() + LINGER),
-                outcome => return Ok(Some(outcome?)),
-            };
-        }
-        Ok(None)
-    }
-
-    fn read_now(&self, buffer: &mut Vec<u8>) -> Result<usize, Errno> {
-        retry_on_intr(|| rustix::io::read(&self.pipe, spare_capacity(buffer)))
-    }
-
-    async fn read_when_ready(&self, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        loop {
-            std::future::poll_fn(|cx| self.pipe.poll_read_ready(cx)).await?;
-            let mut count = None;
-            let outcome = self.pipe.try_io(|| {
-                count = Some(self.read_now(buffer)?);
-                // A short read has emptied the pipe, and this is how Tokio is told so.
-                if buffer.len() < buffer.capacity() { Err(Errno::AGAIN.into()) } else { Ok(()) }
-            });
-            match (count, outcome) {
-                (Some(count), _) => return Ok(count),
-                (None, Err(error)) if error.kind() != io::ErrorKind::WouldBlock => {
-                    return Err(error);
-                }
-                (None, _) => {}
-            }
-        }
-    }
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 use std::process::ExitStatus;
 
 use process_wrap::tokio::{ChildWrapper, CommandWrap, JobObject, KillOnDrop};
-use tokio::io::AsyncReadExt;
-use tokio::process::{ChildStdout, Command};
+use tokio::process::Command;
 
 use crate::child::Pipes;
 
@@ -56,19 +55,5 @@ impl Group {
 impl Drop for Group {
     fn drop(&mut self) {
         self.kill();
-    }
-}
-
-/// A child's stdout.
-pub(crate) struct Reader(ChildStdout);
-
-impl Reader {
-    pub(crate) fn new(stdout: ChildStdout) -> io::Result<Self> {
-        Ok(Self(stdout))
-    }
-
-    /// Reads into the spare capacity of `buffer`, and gives the count, which is 0 at the end.
-    pub(crate) async fn read(&mut self, buffer: &mut Vec<u8>) -> io::Result<usize> {
-        self.0.read_buf(buffer).await
     }
 }

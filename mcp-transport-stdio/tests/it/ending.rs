@@ -20,7 +20,7 @@ async fn until_dead(pids: &[u32]) {
     until(|| !pids.iter().copied().any(process_is_alive)).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_child_gets_its_last_message_and_exits_by_itself() {
     let (child, mut output, mut input) =
         ChildProcess::spawn(&shell("cat; echo bye >&2; exit 4"), ConnectOptions::new())
@@ -37,7 +37,7 @@ async fn a_child_gets_its_last_message_and_exits_by_itself() {
     assert!(!exists(child.id()));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn closing_shuts_stdin_first_and_sends_sigterm_next() {
     let script =
         "trap 'echo term >&2; exit' TERM; echo $$; cat >&2; echo eof >&2; sleep 600 & wait";
@@ -50,7 +50,7 @@ async fn closing_shuts_stdin_first_and_sends_sigterm_next() {
     until(|| peer.lines(Output::Stderr) == ["first", "last", "eof", "term"]).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn closing_kills_a_stubborn_group_and_no_other() {
     let (peer, other) = (Peer::start(shell(STUBBORN)).await, Peer::start(shell(STUBBORN)).await);
     let (pids, others) = (peer.pids().await, other.pids().await);
@@ -66,7 +66,7 @@ async fn closing_kills_a_stubborn_group_and_no_other() {
     peer.close().await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn closing_ends_what_a_polite_child_leaves_behind() {
     let peer = Peer::start(shell("sleep 600 >/dev/null 2>&1 & echo $!; read line")).await;
     let pids = peer.pids().await;
@@ -91,7 +91,7 @@ fn dropping_kills_the_group_and_reaps_the_child_with_no_runtime_running() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn nothing_outlives_a_host_that_is_killed() {
     let mut host =
         host_process("ending::host_to_be_killed").stdout(Stdio::piped()).spawn().unwrap();
@@ -118,7 +118,7 @@ async fn host_to_be_killed() {
 }
 
 #[cfg(target_os = "linux")]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn no_process_descriptor_or_task_is_left() {
     let host = host_process("ending::host_that_counts").output().await.unwrap();
     assert!(String::from_utf8_lossy(&host.stdout).contains("1 passed"), "{host:?}");

@@ -8,7 +8,7 @@ fn verdict(error: &TransportError) -> (Delivery, Cause) {
     (error.delivery(), error.cause())
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_crash_fails_the_call_with_its_status_and_later_ones_as_not_sent() {
     let server = Script::modern().stdio();
     let peer = Peer::start(command_of(&server)).await;
@@ -26,7 +26,7 @@ async fn a_crash_fails_the_call_with_its_status_and_later_ones_as_not_sent() {
     peer.close().await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_error_holds_stray_output_and_whole_last_lines_of_stderr() {
     let script = "echo Usage: srv; seq -f 'line-%g' 9000 >&2; printf unfinished >&2; kill -9 $$";
     let error = failure(Peer::start(shell(script)).await.echo(1, "")).await;
@@ -36,7 +36,7 @@ async fn the_error_holds_stray_output_and_whole_last_lines_of_stderr() {
     assert!(detail.ends_with("line-9000\nunfinished") && detail.len() < 9000);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_grandchild_that_holds_the_pipes_delays_nothing_and_is_ended() {
     let script = "trap '' TERM; sleep 600 & echo $!; read request; echo oops >&2; exit 3";
     let peer = Peer::start(shell(script)).await;
@@ -47,7 +47,7 @@ async fn a_grandchild_that_holds_the_pipes_delays_nothing_and_is_ended() {
     until(|| !process_is_alive(grandchild)).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_child_that_closes_stdout_and_lives_on_is_ended() {
     let script = "echo $$; read request; echo oops >&2; exec sleep 600 >&-";
     let peer = Peer::start(shell(script)).await;
@@ -59,7 +59,7 @@ async fn a_child_that_closes_stdout_and_lives_on_is_ended() {
     until(|| !process_is_alive(child)).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_request_that_meets_a_closed_stdin_was_not_sent() {
     let peer = Peer::start(shell("exec <&-; echo $$; exec sleep 600")).await;
     peer.pids().await;
@@ -68,7 +68,7 @@ async fn a_request_that_meets_a_closed_stdin_was_not_sent() {
     assert_eq!(error.to_string(), "the server closed its stdin");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn only_what_the_child_could_read_whole_has_an_unknown_outcome() {
     let peer = Peer::start(shell("read first; head -c 100 >/dev/null; exit 1")).await;
     let (read, cut_off) = (peer.echo(1, ""), peer.echo(2, &"x".repeat(2 << 20)));
@@ -81,7 +81,7 @@ async fn only_what_the_child_could_read_whole_has_an_unknown_outcome() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_queue_for_a_child_that_does_not_read_is_bounded() {
     let peer = Peer::start(shell("exec sleep 600")).await;
     let send = |id| peer.transport.send(Outgoing::request(id, "x".repeat(33 << 20)));
@@ -95,7 +95,7 @@ async fn the_queue_for_a_child_that_does_not_read_is_bounded() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_line_that_never_ends_fails_at_the_limit_and_finishes_the_transport() {
     for (limits, cause, name) in [
         (ReceiveLimits::new(1 << 20, 1 << 30), Cause::Protocol, "1 MiB (`message_bytes`)"),

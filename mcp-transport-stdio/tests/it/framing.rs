@@ -1,13 +1,13 @@
 use std::sync::Arc;
 
 use futures_util::StreamExt;
-use mcp_host_core::{Message, Outgoing, Output};
+use mcp_host_core::{Cause, Message, Outgoing, Output};
 use mcp_host_testkit::{Action, Rule, Script};
 use serde_json::json;
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn stray_lines_are_reported_and_passed_over() {
     let log = r#"{"level":"info","id":1,"method":"GET"}"#;
     let server = Script::modern()
@@ -19,7 +19,7 @@ async fn stray_lines_are_reported_and_passed_over() {
     assert_eq!(peer.lines(Output::Stray), ["Starting up", "Ready", log]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn crlf_is_read_wherever_it_divides() {
     let server = Script::modern().line_end("\r\n").chunk_bytes(1).stdio();
     let peer = Peer::start(command_of(&server)).await;
@@ -29,7 +29,7 @@ async fn crlf_is_read_wherever_it_divides() {
     assert!(peer.lines(Output::Stray).is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_message_is_written_as_one_line_that_ends_in_lf() {
     let peer = Peer::start(shell(&format!("head -n 1 | tr '\\r\\n' RN >&2; {ANSWER}"))).await;
     let pretty = "{\r\n\"id\":1,\n\"text\":\"a\\nb\"\n}\r\n";
@@ -38,7 +38,7 @@ async fn a_message_is_written_as_one_line_that_ends_in_lf() {
     assert_eq!(peer.lines(Output::Stderr), [r#"{"id":1,"text":"a\nb"}N"#]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn long_lines_pass_intact_in_both_directions() {
     let server = Script::modern().stdio();
     let peer = Peer::start(command_of(&server)).await;
@@ -68,7 +68,7 @@ async fn overlapping_calls_each_get_their_own_response() {
     assert_eq!(server.record().runs("echo").len(), 640);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn progress_goes_to_its_request_and_the_rest_to_the_listener() {
     let notice = json!({"jsonrpc": "2.0", "method": "notifications/tools/list_changed"});
     let server = Script::modern().rule(Rule::tool("progress").then(Action::Send(notice))).stdio();
@@ -86,7 +86,7 @@ async fn progress_goes_to_its_request_and_the_rest_to_the_listener() {
     assert!(heard.to_json().contains("list_changed"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_one_way_message_ends_once_it_is_written() {
     let peer = Peer::start(shell("cat >&2")).await;
     for number in ["1", "2"] {
@@ -95,14 +95,38 @@ async fn a_one_way_message_ends_once_it_is_written() {
     until(|| peer.lines(Output::Stderr) == ["1", "2"]).await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_flood_on_stderr_does_not_block_the_child() {
     let script = format!("read request; head -c 2000000 /dev/zero | tr '\\0' x >&2; {ANSWER}");
     assert_eq!(result(Peer::start(shell(&script)).await.echo(1, "")).await, "done");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_last_response_counts_without_its_line_end() {
     let peer = Peer::start(shell(&format!("read request; {ANSWER} | tr -d '\\n'"))).await;
     assert_eq!(result(peer.echo(1, "")).await, "done");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sloppy_replies_end_their_calls_and_leave_the_child_usable() {
+    let broken = r#"{"jsonrpc":"2.0","id":2,"result":{oops}}"#;
+    let server = Script::modern()
+        .rule(Rule::tool("echo").nth(1).then(Action::Text("Loading... ".into())))
+        .rule(
+            Rule::tool("echo").nth(2).then(Action::Text(format!("{broken}\n"))).then(Action::Hang),
+        )
+        .stdio();
+    let peer = Peer::start(command_of(&server)).await;
+    assert_eq!(text(peer.echo(1, "found")).await, "found");
+    assert_eq!(peer.lines(Output::Stray), ["Loading..."]);
+    assert_eq!(failure(peer.echo(2, "")).await.cause(), Cause::Protocol);
+    let floats = peer.call(3, "raw", json!({"json": r#"{"mean":NaN}"#}));
+    assert_eq!(result(floats).await["mean"], json!(null));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_prompt_without_a_line_end_is_among_the_last_output() {
+    let peer = Peer::start(shell("echo Terms; printf 'Accept? '; exec sleep 600")).await;
+    let output = || peer.transport.last_output().map(|output| output.expose().to_owned());
+    until(|| output().as_deref() == Some("on stdout:\nTerms\nAccept?")).await;
 }

@@ -5,4 +5,5 @@ mod ending;
 mod failing;
 mod framing;
 mod starting;
+mod streams;
 mod support;

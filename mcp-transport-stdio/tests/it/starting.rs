@@ -17,7 +17,7 @@ async fn refusal(command: Command) -> TransportError {
     error
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_child_gets_its_arguments_whole_and_only_its_own_environment() {
     let (server, folder) = (Script::modern().stdio(), tempfile::tempdir().unwrap());
     let odd = ["two words", "$HOME", "a;b|c", "\"quoted\"", "", "*"];
@@ -34,7 +34,7 @@ async fn the_child_gets_its_arguments_whole_and_only_its_own_environment() {
     assert_eq!(start.cwd, folder.path().canonicalize().unwrap());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_program_is_found_by_its_own_path_and_working_directory() {
     let (server, folder) = (Script::modern().stdio(), tempfile::tempdir().unwrap());
     let (tools, decoys) = (folder.path().join("my tools"), folder.path().join("decoys"));
@@ -53,7 +53,7 @@ async fn a_program_is_found_by_its_own_path_and_working_directory() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn each_reason_not_to_start_is_named_without_a_path() {
     let folder = tempfile::tempdir().unwrap();
     let (plain, script) = (folder.path().join("plain"), folder.path().join("script"));
@@ -84,7 +84,7 @@ async fn each_reason_not_to_start_is_named_without_a_path() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn running_out_of_descriptors_is_overload() {
     let host = host_process("starting::host_with_few_descriptors").output().await.unwrap();
     assert!(String::from_utf8_lossy(&host.stdout).contains("1 passed"), "{host:?}");
@@ -106,4 +106,29 @@ async fn host_with_few_descriptors() {
         };
         assert_eq!((error.cause(), error.delivery()), (Cause::Overloaded, Delivery::NotSent));
     }
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test(flavor = "multi_thread")]
+async fn a_child_that_reads_the_terminal_is_not_stopped() {
+    let host = host_process("starting::host_on_a_terminal").output().await.unwrap();
+    assert!(String::from_utf8_lossy(&host.stdout).contains("1 passed"), "{host:?}");
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+#[ignore = "runs as a child of another test"]
+async fn host_on_a_terminal() {
+    use rustix::pty::{OpenptFlags, openpt, ptsname, unlockpt};
+    let master = openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY).unwrap();
+    unlockpt(&master).unwrap();
+    rustix::process::setsid().unwrap();
+    // The first terminal that a session's leader opens becomes its own.
+    let _terminal = std::fs::File::open(ptsname(&master, []).unwrap().to_str().unwrap()).unwrap();
+    std::fs::File::open("/dev/tty").unwrap();
+    // Closing it would hang up on this process.
+    std::mem::forget(master);
+
+    let peer = Peer::start(shell(&format!("read request; head -n 1 /dev/tty; {ANSWER}"))).await;
+    assert_eq!(result(peer.echo(1, "")).await, "done");
 }
