@@ -1,5 +1,8 @@
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+
+use http::HeaderMap;
 
 use crate::{BoxFuture, Endpoint, Secret, TransportError};
 
@@ -26,6 +29,14 @@ pub trait Credentials: Send + Sync + 'static {
     /// The token to send, renewed if it has expired, or `None` to try without one. This is called
     /// for every request, and never involves a person.
     fn token(&self) -> BoxFuture<'_, Result<Option<Secret>, AuthError>>;
+
+    /// Tells logins apart: it changes with a logout or a new login, and not with a refresh.
+    ///
+    /// This does no I/O, so it knows of another process's change only once [`token`](Self::token)
+    /// has seen it. Sessions and cached lists of an earlier generation may be another account's.
+    fn generation(&self) -> u64 {
+        0
+    }
 
     /// Repairs a 401, or a 403 for `insufficient_scope`, so that [`token`](Self::token) gives a
     /// better token than `rejected`. Requests that were refused together share one repair.
@@ -58,13 +69,24 @@ pub struct Grantee {
     pub endpoint: Endpoint,
     /// What the config says about OAuth.
     pub settings: OAuthSettings,
+    /// The configured headers that need no caller, marked as sensitive. All but `Authorization` go
+    /// with OAuth requests to the server's own origin, for a proxy that stands in front of it.
+    pub headers: HeaderMap,
+    /// Whether the entry lets tokens, codes and secrets go over plain HTTP beyond loopback.
+    pub allow_insecure_http: bool,
 }
 
 impl Grantee {
     /// A grantee without an agent, and with default settings.
     pub fn new(server_id: impl Into<String>, endpoint: Endpoint) -> Self {
-        let settings = OAuthSettings::default();
-        Self { agent_id: None, server_id: server_id.into(), endpoint, settings }
+        Self {
+            agent_id: None,
+            server_id: server_id.into(),
+            endpoint,
+            settings: OAuthSettings::default(),
+            headers: HeaderMap::new(),
+            allow_insecure_http: false,
+        }
     }
 }
 
@@ -78,6 +100,8 @@ pub struct OAuthSettings {
     pub client_secret: Option<Secret>,
     /// The only authorization server that the id and secret may be sent to.
     pub issuer: Option<Secret>,
+    /// The token endpoint that the secret is for, which other hosts name in place of the issuer.
+    pub token_url: Option<Secret>,
     /// The scopes to ask for, in place of those that the server suggests.
     pub scopes: Vec<Secret>,
     /// The loopback port that receives the redirect. Any free one if absent.
@@ -88,6 +112,28 @@ pub struct OAuthSettings {
     pub client_metadata_url: Option<Secret>,
     /// How tokens are obtained.
     pub grant: Grant,
+    /// Parameters to set in the address of a login, or with `None` to remove from it.
+    pub authorization_params: BTreeMap<String, Option<Secret>>,
+    /// The same, for every request to the token endpoint.
+    pub token_params: BTreeMap<String, Option<Secret>>,
+    /// Uses PKCE with an authorization server whose metadata does not mention it.
+    pub assume_pkce: bool,
+}
+
+impl OAuthSettings {
+    /// The parameters that a login's safety rests on, which no setting may set or remove.
+    pub const RESERVED_PARAMS: &[&str] = &[
+        "state",
+        "code_challenge",
+        "code_challenge_method",
+        "code_verifier",
+        "redirect_uri",
+        "response_type",
+        "grant_type",
+        "code",
+        "refresh_token",
+        "client_secret",
+    ];
 }
 
 /// How OAuth tokens are obtained.
