@@ -13,6 +13,7 @@ const HTTP_IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 /// What an entry says about OAuth.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
+#[allow(clippy::large_enum_variant, reason = "a server keeps the whole of it in a box")]
 pub enum OAuthMode {
     /// Nothing.
     #[default]
@@ -43,6 +44,7 @@ pub(crate) struct Resolved {
     pub(crate) headers: SmallVec<[ConfiguredHeader; 1]>,
     pub(crate) headers_helper: Option<Box<Command>>,
     pub(crate) allows_credentials: bool,
+    pub(crate) allows_insecure_http: bool,
     pub(crate) scrubber: Scrubber,
 }
 
@@ -61,10 +63,11 @@ impl Resolved {
             headers,
             headers_helper,
             allows_credentials,
+            allows_insecure_http,
             scrubber: _,
         } = self;
         let credentials = (oauth, passthrough, headers, headers_helper, allows_credentials);
-        (id, endpoint, falls_back, protocol, credentials)
+        (id, endpoint, falls_back, protocol, credentials, allows_insecure_http)
     }
 }
 

@@ -73,6 +73,12 @@ fn of_role(role: Role) -> Value {
         Role::OAuthField(OAuthPart::Grant) => {
             json!({ "enum": ["authorization_code", "client_credentials"] })
         }
+        Role::OAuthField(OAuthPart::Resource) => json!({ "type": ["string", "boolean"] }),
+        Role::OAuthField(OAuthPart::AssumePkce) => json!({ "type": "boolean" }),
+        Role::OAuthField(OAuthPart::AuthorizationParams | OAuthPart::TokenParams) => {
+            let value = json!({ "type": ["string", "number", "boolean", "null"] });
+            json!({ "type": "object", "additionalProperties": value })
+        }
         _ => json!({ "type": "string" }),
     }
 }

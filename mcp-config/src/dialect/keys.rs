@@ -56,6 +56,13 @@ pub(crate) enum OAuthPart {
     Issuer,
     ClientMetadataUrl,
     Grant,
+    TokenUrl,
+    Resource,
+    /// A map, kept as one `name=value` for each member.
+    AuthorizationParams,
+    /// Likewise.
+    TokenParams,
+    AssumePkce,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -199,12 +206,17 @@ pub(crate) const OWN_OAUTH: DescribedKeys = &[
     ("issuer", OAuthField(Issuer), "The only authorization server that may see the client's credentials."),
     ("client_metadata_url", OAuthField(ClientMetadataUrl), "The URL of a client ID metadata document."),
     ("grant", OAuthField(Grant), "How tokens are obtained."),
+    ("resource", OAuthField(Resource), "The `resource` parameter to send, or false to send none."),
+    ("authorization_params", OAuthField(AuthorizationParams), "Parameters for the address of a login. Null removes one."),
+    ("token_params", OAuthField(TokenParams), "Parameters for every token request. Null removes one."),
+    ("assume_pkce", OAuthField(AssumePkce), "True uses PKCE with an authorization server that does not declare it."),
 ];
 
 /// Keys of an OAuth block match whatever their case, `-` or `_`, which leaves few to list.
 pub(crate) const BORROWED_OAUTH: Keys = &[
     ("scope", OAuthField(Scopes)),
     ("callbackPort", OAuthField(LocalhostPort)),
+    ("tokenUrl", OAuthField(TokenUrl)),
     ("enabled", Enabled),
 ];
 

@@ -178,6 +178,7 @@ static CODEX: Rules = Rules {
         ("env_http_headers", Role::HeaderVariables),
         ("bearer_token_env_var", Role::BearerVariable),
         ("scopes", Role::OAuthField(OAuthPart::Scopes)),
+        ("oauth_resource", Role::OAuthField(OAuthPart::Resource)),
     ],
     quirks: &[Quirk::LiteralArgs],
     ..COMMON

@@ -2,10 +2,14 @@
 
 use super::entry::Reader;
 use super::unknown_key;
+use crate::diagnostic::Diagnostic;
 use crate::dialect::Quirk;
 use crate::dialect::keys::{self, OAuthPart, Role};
 use crate::document::Node;
 use crate::suggest::fold;
+use crate::template::{Text, Usage};
+use mcp_host_core::OAuthSettings;
+use mcp_interp::Template;
 
 impl Reader<'_> {
     pub(super) fn oauth(&mut self, node: Node, field: &str) {
@@ -57,11 +61,65 @@ impl Reader<'_> {
         self.switch_oauth(true);
         let values = match which {
             OAuthPart::Scopes => self.strings(node, field),
+            OAuthPart::AuthorizationParams | OAuthPart::TokenParams => {
+                return self.oauth_params(which, node, field);
+            }
+            OAuthPart::AssumePkce => {
+                if self.switch(node, field) == Some(true) {
+                    self.oauth_constant(which, "true", node, field);
+                }
+                return;
+            }
+            OAuthPart::Resource if node.switch() == Some(true) => return,
+            OAuthPart::Resource if node.switch() == Some(false) => {
+                for list in [OAuthPart::AuthorizationParams, OAuthPart::TokenParams] {
+                    self.oauth_constant(list, "resource=", node, field);
+                }
+                return;
+            }
             _ => vec![(node, field.to_owned())],
         };
         for (node, field) in values {
             let value = self.unless_empty(node, &field);
             self.remote.oauth.fields.extend(value.map(|value| (which, *value)));
         }
+    }
+
+    fn oauth_params(&mut self, which: OAuthPart, node: Node, field: &str) {
+        let Some(params) = self.map(node, field) else { return };
+        for member in params.members() {
+            self.entry.diagnostics.extend(member.repeat_error());
+            let (name, field) = (&*member.key, format!("{field}.{}", member.key));
+            if let Some(fault) = fault_of_param(name) {
+                self.report(Diagnostic::error(fault).at(member.at).in_field(&field));
+                continue;
+            }
+            let prefix = format!("{name}=");
+            if member.node.is_null() {
+                self.oauth_constant(which, &prefix, member.node, &field);
+                continue;
+            }
+            let style = (self.origin.dialect.0.syntax, Usage::Plain);
+            let problems = &mut self.entry.diagnostics;
+            let text = Text::parse((&prefix, member.node), &field, style, self.origin, problems);
+            self.remote.oauth.fields.extend(text.map(|text| (which, text)));
+        }
+    }
+
+    fn oauth_constant(&mut self, which: OAuthPart, value: &str, node: Node, field: &str) {
+        if let Ok(template) = Template::parse(value) {
+            self.remote.oauth.fields.push((which, Text::implied(template, field, node.at)));
+        }
+    }
+}
+
+fn fault_of_param(name: &str) -> Option<&'static str> {
+    let is_plain = |c: char| c.is_ascii_alphanumeric() || "_-.:/[]".contains(c);
+    if name.is_empty() || !name.chars().all(is_plain) {
+        Some("expected the name of a parameter")
+    } else if OAuthSettings::RESERVED_PARAMS.iter().any(|it| it.eq_ignore_ascii_case(name)) {
+        Some("a login's safety rests on this parameter, so it can't be set or removed here")
+    } else {
+        None
     }
 }

@@ -95,6 +95,7 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         headers,
         headers_helper,
         allows_credentials,
+        allows_insecure_http: entry.remote().allows_insecure_http,
         scrubber: std::mem::take(&mut expander.scrubber),
     })))
 }

@@ -1,13 +1,31 @@
 //! A server's OAuth settings.
 
 use super::expander::{Expander, forbidden};
-use crate::OAuthMode;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::keys::OAuthPart;
 use crate::entry::OAuthBlock;
 use crate::explain::Part;
 use crate::suggest::fold;
-use mcp_host_core::{Grant, OAuthSettings, Secret};
+use crate::{OAuthMode, Rendered, ResolvedServer};
+use mcp_host_core::{Grant, Grantee, OAuthSettings, Secret};
+use std::collections::BTreeMap;
+
+impl ResolvedServer {
+    /// What an authorizer needs to know of this server. It names no agent yet.
+    pub fn grantee(&self) -> Grantee {
+        let mut grantee = Grantee::new(self.id(), self.endpoint().clone());
+        grantee.allow_insecure_http = self.0.allows_insecure_http;
+        if let OAuthMode::On(settings) = self.oauth() {
+            grantee.settings = settings.clone();
+        }
+        for header in self.headers() {
+            if let Rendered::Value(value) = header.render(|_| None) {
+                grantee.headers.insert(header.name().clone(), value);
+            }
+        }
+        grantee
+    }
+}
 
 impl Expander<'_> {
     pub(super) fn oauth(&mut self, block: &OAuthBlock) -> OAuthMode {
@@ -43,6 +61,15 @@ fn apply(settings: &mut OAuthSettings, field: OAuthPart, value: &str) -> Result<
         OAuthPart::Scopes => settings.scopes.extend(value.split_whitespace().map(Secret::from)),
         OAuthPart::ClientMetadataUrl => settings.client_metadata_url = Some(value.into()),
         OAuthPart::Issuer => settings.issuer = Some(value.into()),
+        OAuthPart::TokenUrl => settings.token_url = Some(value.into()),
+        OAuthPart::AssumePkce => settings.assume_pkce = true,
+        OAuthPart::AuthorizationParams => set_param(&mut settings.authorization_params, value),
+        OAuthPart::TokenParams => set_param(&mut settings.token_params, value),
+        OAuthPart::Resource => {
+            for params in [&mut settings.authorization_params, &mut settings.token_params] {
+                params.insert("resource".to_owned(), Some(value.into()));
+            }
+        }
         OAuthPart::RedirectUri => settings.redirect_uri = Some(value.into()),
         OAuthPart::CallbackPort => settings.callback_port = Some(port(value)?),
         OAuthPart::LocalhostPort => {
@@ -59,6 +86,12 @@ fn apply(settings: &mut OAuthSettings, field: OAuthPart, value: &str) -> Result<
         }
     }
     Ok(())
+}
+
+/// OAuth takes a parameter without a value for one that is left out.
+fn set_param(params: &mut BTreeMap<String, Option<Secret>>, assignment: &str) {
+    let (name, value) = assignment.split_once('=').unwrap_or((assignment, ""));
+    params.insert(name.to_owned(), if value.is_empty() { None } else { Some(value.into()) });
 }
 
 fn port(value: &str) -> Result<u16, &'static str> {

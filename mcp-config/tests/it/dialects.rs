@@ -136,6 +136,17 @@ fn each_hosts_tool_lists_filter() {
 }
 
 #[test]
+fn other_hosts_name_a_token_endpoint_and_a_resource() {
+    for (path, key) in [(".gemini/settings.json", "tokenUrl"), ("librechat.yaml", "token_url")] {
+        let server = entry(path, json!({"url": "http://h", "oauth": {key: "https://i/token"}}));
+        assert_eq!(server.grantee().settings.token_url, Some("https://i/token".into()));
+    }
+    let codex = "[mcp_servers.s]\nurl = 'http://h'\noauth_resource = 'api://crm'";
+    let server = server(&file(".codex/config.toml", codex), &variables());
+    assert_eq!(server.grantee().settings.token_params["resource"], Some("api://crm".into()));
+}
+
+#[test]
 fn each_hosts_oauth_block_is_mapped() {
     for (path, key, block) in [
         (".mcp.json", "oauth", json!({"clientId": "${A}", "callbackPort": 8080, "scopes": "x y"})),

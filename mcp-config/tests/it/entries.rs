@@ -169,6 +169,38 @@ fn tools_are_filtered_by_name_glob_and_regex() {
 }
 
 #[test]
+fn oauth_parameters_are_set_or_removed_unless_they_are_reserved() {
+    let resolved = |oauth| {
+        let headers = json!({"X-Proxy": "${S}", "X-User": "${header:X-User-Id}"});
+        let entry = json!({"url": "http://h", "headers": headers, "oauth": oauth});
+        resolve(entry, &scope(&[("S", "a=b")]))
+    };
+    let grantee = ready(resolved(json!({
+        "resource": false,
+        "assume_pkce": true,
+        "authorization_params": {"prompt": null, "max_age": 0},
+        "token_params": {"audience": "${S}"},
+    })))
+    .grantee();
+    let params = |pairs: &[(&str, Option<&str>)]| {
+        pairs.iter().map(|(name, value)| (name.to_string(), value.map(Into::into))).collect()
+    };
+    let settings = grantee.settings;
+    let expected = params(&[("resource", None), ("prompt", None), ("max_age", Some("0"))]);
+    assert_eq!(settings.authorization_params, expected);
+    assert_eq!(settings.token_params, params(&[("resource", None), ("audience", Some("a=b"))]));
+    assert!(settings.assume_pkce && !grantee.allow_insecure_http);
+    let insecure = json!({"url": "http://h", "allow_insecure_http": true});
+    assert!(ready(resolve(insecure, &scope(&[]))).grantee().allow_insecure_http);
+    assert_eq!(grantee.headers.keys().collect::<Vec<_>>(), ["x-proxy"]);
+    assert!(grantee.headers["x-proxy"].is_sensitive());
+
+    for params in [json!({"state": "x"}), json!({"Code_Challenge": null}), json!({"a=b": "c"})] {
+        assert_eq!(resolved(json!({"token_params": params})).state(), State::Invalid);
+    }
+}
+
+#[test]
 fn oauth_is_unset_off_or_resolved() {
     let oauth = |block| {
         ready(resolve(json!({"url": "http://h", "oauth": block}), &scope(&[("S", "shh")])))
