@@ -4,8 +4,8 @@
 //! conformance client --command target/debug/examples/conformance --requirements 2026-07-28
 //! ```
 //!
-//! It plays the user, who writes a config, calls tools, fills in forms and consents to logins.
-//! Everything on the wire, negotiation included, is the host's own doing.
+//! It plays the user, who writes a config, calls tools, fills in forms, confirms an issuer and
+//! consents to logins. Everything on the wire, negotiation included, is the host's own doing.
 
 use std::env;
 
@@ -33,7 +33,7 @@ async fn main() -> Result<()> {
             let content = json!({"type": "text", "text": "example"});
             Ok(json!({"role": "assistant", "model": "none", "content": content}))
         });
-    let oauth = OAuth::builder().on_login(browse).build();
+    let oauth = OAuth::builder().on_login(browse).on_new_issuer(async |_| true).build();
     let host = Host::builder(config).handlers(handlers).authorizer(oauth).build();
 
     let server = host.agent(Agent::anonymous())?.server("suite")?;

@@ -1,6 +1,6 @@
-//! The person's part of an OAuth login: the address, the browser and the pasted callback.
+//! The person's part of an OAuth login: the issuer, the address, the browser and the pasted callback.
 
-use mcp_host::oauth::{FileStore, LoginAnswer, LoginPrompt, OAuth};
+use mcp_host::oauth::{FileStore, IssuerPrompt, LoginAnswer, LoginPrompt, OAuth};
 use mcp_host::protocol::AuthError;
 
 use crate::ui::{self, Label};
@@ -12,8 +12,9 @@ pub(crate) enum Login {
     Never,
     /// The address is printed and opened. Stdin is left alone.
     Browser,
-    /// The address is printed, and the callback URL may be pasted on stdin.
-    Paste,
+    /// The `login` command, which may read stdin: whether to trust an issuer and, where no browser
+    /// is opened, the callback URL.
+    Command { no_browser: bool },
 }
 
 impl Login {
@@ -23,10 +24,29 @@ impl Login {
         match self {
             Self::Never => builder,
             Self::Browser => builder.on_login(open_browser),
-            Self::Paste => builder.on_login(await_paste),
+            Self::Command { no_browser: false } => {
+                builder.on_new_issuer(confirm_issuer).on_login(open_browser)
+            }
+            Self::Command { no_browser: true } => {
+                builder.on_new_issuer(confirm_issuer).on_login(await_paste)
+            }
         }
         .build()
     }
+}
+
+/// Only a person can confirm, so piped input never does.
+async fn confirm_issuer(prompt: IssuerPrompt) -> bool {
+    if !ui::can_ask() {
+        return false;
+    }
+    let (server, issuer) = (ui::inline(prompt.server_id()), ui::inline(prompt.issuer()));
+    let question = format!(
+        "`{server}` names this authorization server:\n\n{issuer}\n\n\
+         Send it the client secret? [y/N] "
+    );
+    let answer = ui::ask(&question).await.unwrap_or_default();
+    matches!(answer.trim().to_ascii_lowercase().as_str(), "y" | "yes")
 }
 
 fn announce(prompt: &LoginPrompt) {

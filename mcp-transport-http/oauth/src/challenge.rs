@@ -1,10 +1,11 @@
 use http::StatusCode;
 use mcp_host_core::TransportError;
+use serde::{Deserialize, Serialize};
 
 use crate::scopes::Scopes;
 
 /// What a server's refusal says about the token that it wants.
-#[derive(Clone, Default, PartialEq)]
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Challenge {
     pub(crate) resource_metadata: Option<String>,
     pub(crate) scopes: Scopes,

@@ -1,33 +1,44 @@
 #![doc = include_str!("../README.md")]
 
-mod callback;
-mod challenge;
-mod client;
-mod discovery;
-mod flights;
-mod login;
-mod oauth;
-mod record;
-mod remote;
-mod scopes;
-mod session;
-mod store;
-mod token;
-mod vault;
+// The modules form layers: none uses a later group, and there is no cycle within a group.
 
-pub use login::{LoginAnswer, LoginPrompt};
+// Values and rules, with no I/O.
+mod callback;
+mod issuer;
+mod params;
+mod scopes;
+mod sync;
+
+// What is stored, and where.
+mod challenge;
+mod record;
+mod store;
+
+// This process's copy of it.
+mod cache;
+mod caches;
+
+// The way to other servers.
+mod address;
+mod options;
+mod prompt;
+
+// The steps of the protocol.
+mod discovery;
+mod fetch;
+mod login;
+mod token;
+
+// Which step a request needs, for one grantee and for all.
+mod authorizer;
+mod credentials;
+
+pub use authorizer::{OAuth, OAuthBuilder};
 pub use mcp_host_core as protocol;
 pub use mcp_transport_http::HttpConnector;
-pub use oauth::{OAuth, OAuthBuilder};
+pub use prompt::{IssuerPrompt, LoginAnswer, LoginPrompt};
 pub use record::TokenRecord;
 pub use store::{FileStore, MemoryStore, StoreKey, StoreLock, TokenStore};
-
-use std::sync::{Mutex, MutexGuard, PoisonError};
-
-/// A panic in one request must not fail all the others.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
 
 /// Runs the manual's example.
 #[cfg(doctest)]

@@ -1,10 +1,13 @@
+//! What is stored, in format 1.
+
 use std::fmt;
 use std::time::{Duration, SystemTime};
 
 use mcp_host_core::{AuthError, Grantee, Secret};
+use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::client::Client;
+use crate::challenge::Challenge;
 use crate::scopes::Scopes;
 
 const FORMAT: u64 = 1;
@@ -12,13 +15,42 @@ const FORMAT: u64 = 1;
 /// Members that a later release wrote. They are written back, so that releases can share a store.
 pub(crate) type UnknownMembers = serde_json::Map<String, serde_json::Value>;
 
-/// One agent's tokens for one server, with the issuer and client that they belong to.
+/// One agent's tokens for one server, with the issuer and client that they belong to. Or
+/// else that server's last challenge, which holds no token.
 ///
 /// A [`TokenStore`](crate::TokenStore) keeps it as the text of [`encode`](Self::encode).
 #[derive(Clone)]
-pub struct TokenRecord(pub(crate) Record);
+pub struct TokenRecord(Contents);
+
+#[derive(Clone, Serialize)]
+#[serde(untagged)]
+enum Contents {
+    Login(Box<Record>),
+    Challenge(StoredChallenge),
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+struct StoredChallenge {
+    challenge: Challenge,
+}
 
 impl TokenRecord {
+    pub(crate) fn login(record: Record) -> Self {
+        Self(Contents::Login(Box::new(record)))
+    }
+
+    pub(crate) fn challenge(challenge: Challenge) -> Self {
+        Self(Contents::Challenge(StoredChallenge { challenge }))
+    }
+
+    pub(crate) fn into_login(self) -> Option<Record> {
+        if let Contents::Login(record) = self.0 { Some(*record) } else { None }
+    }
+
+    pub(crate) fn into_challenge(self) -> Option<Challenge> {
+        if let Contents::Challenge(stored) = self.0 { Some(stored.challenge) } else { None }
+    }
+
     /// The record as JSON with a format version, which every later release can decode.
     pub fn encode(&self) -> Secret {
         let mut json = serde_json::json!(self.0);
@@ -31,6 +63,8 @@ impl TokenRecord {
         #[derive(Deserialize)]
         struct Header {
             version: u64,
+            tokens: Option<IgnoredAny>,
+            challenge: Option<IgnoredAny>,
         }
         let damaged = |error: serde_json::Error| {
             AuthError::new(format!(
@@ -41,13 +75,19 @@ impl TokenRecord {
             ))
         };
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(bytes);
-        match serde_json::from_slice::<Header>(bytes).map_err(damaged)?.version {
-            ..=FORMAT => serde_json::from_slice(bytes).map(Self).map_err(damaged),
-            newer => Err(AuthError::new(format!(
-                "the record has format {newer}, from a newer release, and was left as it is; this \
-                 release reads format {FORMAT}, so upgrade it"
-            ))),
-        }
+        let contents = match serde_json::from_slice(bytes).map_err(damaged)? {
+            Header { version, .. } if version > FORMAT => {
+                return Err(AuthError::new(format!(
+                    "the record has format {version}, from a newer release, and was left as it \
+                     is; this release reads format {FORMAT}, so upgrade it"
+                )));
+            }
+            Header { tokens: None, challenge: Some(_), .. } => {
+                serde_json::from_slice(bytes).map(Contents::Challenge)
+            }
+            Header { .. } => serde_json::from_slice(bytes).map(Contents::Login),
+        };
+        contents.map(Self).map_err(damaged)
     }
 }
 
@@ -60,15 +100,31 @@ impl fmt::Debug for TokenRecord {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Record {
     pub(crate) owner: Owner,
+    /// Random, and kept by every refresh. The first release wrote none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) login_id: Option<String>,
     pub(crate) authority: Authority,
     pub(crate) client: Client,
     /// What was asked for when the tokens were obtained.
     pub(crate) scopes: Scopes,
+    /// What the issuer granted. The first release did not write this either.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) granted_scopes: Option<Scopes>,
     /// What the server has demanded in refusals. Every later login asks for these too.
     pub(crate) demanded_scopes: Scopes,
     pub(crate) tokens: Tokens,
     #[serde(flatten)]
     pub(crate) unknown: UnknownMembers,
+}
+
+/// Tells one login from the next. Without an id, a newly registered client still does.
+#[derive(PartialEq)]
+pub(crate) struct LoginId(Option<String>, Stored);
+
+impl Record {
+    pub(crate) fn login(&self) -> LoginId {
+        LoginId(self.login_id.clone(), self.client.id.clone())
+    }
 }
 
 /// Who logged in, and to what. The key is a hash, and can't tell.
@@ -91,7 +147,7 @@ impl Owner {
     }
 }
 
-/// Who issues the tokens, and for what. Issuer and resource are compared and sent as written.
+/// Who issues the tokens, and for what. The resource is sent as the server wrote it.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Authority {
     pub(crate) issuer: String,
@@ -99,6 +155,35 @@ pub(crate) struct Authority {
     pub(crate) token_endpoint: String,
     #[serde(flatten)]
     pub(crate) unknown: UnknownMembers,
+}
+
+/// Who we are to an authorization server.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Client {
+    pub(crate) id: Stored,
+    /// Only a secret from dynamic registration. A configured one is never stored.
+    pub(crate) secret: Option<Stored>,
+    pub(crate) auth_method: AuthMethod,
+    #[serde(flatten)]
+    unknown: UnknownMembers,
+}
+
+impl Client {
+    pub(crate) fn new(id: Secret, secret: Option<Secret>, auth_method: AuthMethod) -> Self {
+        let (id, secret) = (Stored(id), secret.map(Stored));
+        Self { id, secret, auth_method, unknown: UnknownMembers::new() }
+    }
+}
+
+/// How a client proves itself at the token endpoint.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+pub(crate) enum AuthMethod {
+    #[serde(rename = "none")]
+    Public,
+    #[serde(rename = "client_secret_basic")]
+    Basic,
+    #[serde(rename = "client_secret_post")]
+    Post,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

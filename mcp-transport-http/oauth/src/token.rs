@@ -1,182 +1,179 @@
-use std::fmt;
+//! Requests to the token endpoint.
+
 use std::time::Duration;
 
-use http::StatusCode;
-use mcp_host_core::{AuthError, BoxFuture, OAuthSettings, Secret};
-use oauth2::basic::{BasicClient, BasicTokenResponse};
-use oauth2::{
-    AsyncHttpClient, AuthType, AuthorizationCode, ClientId, ClientSecret, HttpRequest,
-    HttpResponse, PkceCodeVerifier, RefreshToken, RequestTokenError, Scope, TokenResponse,
-    TokenUrl,
-};
-use serde_json::{Value, json};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use mcp_host_core::{AuthError, Secret};
+use serde_json::Value;
 
-use crate::client::{AuthMethod, Client};
 use crate::discovery::Discovery;
-use crate::record::{Authority, Expiry, Stored, Tokens};
-use crate::remote::{Remote, secure_url};
+use crate::fetch::{HttpClient, Response};
+use crate::params::{Params, form_encode};
+use crate::record::{AuthMethod, Authority, Client, Expiry, Stored, Tokens};
 use crate::scopes::Scopes;
 
 const WHAT: &str = "the token endpoint";
 
 /// What is exchanged for tokens.
 #[derive(Clone, Copy)]
-pub(crate) enum Proof<'a> {
+pub(crate) enum TokenGrant<'a> {
     Code { code: &'a Secret, verifier: &'a Secret, redirect_uri: &'a str },
-    Refresh(&'a Secret),
-    ClientCredentials(&'a Scopes),
+    Refresh { token: &'a Secret, scopes: &'a Scopes },
+    ClientCredentials { scopes: &'a Scopes },
+}
+
+pub(crate) struct TokenResponse {
+    pub(crate) tokens: Tokens,
+    /// What was granted, if the server says.
+    pub(crate) scopes: Option<Scopes>,
+}
+
+/// The outcome of a login.
+pub(crate) struct Issued {
+    pub(crate) client: Client,
+    pub(crate) requested_scopes: Scopes,
+    pub(crate) response: TokenResponse,
 }
 
 /// Why no tokens came.
-#[derive(Debug)]
 pub(crate) struct TokenError {
     pub(crate) error: AuthError,
-    pub(crate) fault: Fault,
+    pub(crate) kind: ErrorKind,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Fault {
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum ErrorKind {
     /// The code or refresh token is dead.
-    Grant,
+    InvalidGrant,
     /// The client is unknown, or its secret is wrong.
-    Client,
+    InvalidClient,
+    InvalidScope,
     /// The request was turned down for some other reason.
-    Request,
-    /// The server is down, busy or broken, so the same request may work later.
-    Passing,
+    InvalidRequest,
+    /// No token endpoint answers at that address.
+    NotFound,
+    /// The server is busy or broken, so the same request may work later.
+    Unavailable {
+        retry_after: Option<Duration>,
+    },
 }
-
-impl fmt::Display for TokenError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
-    }
-}
-
-impl std::error::Error for TokenError {}
 
 impl From<AuthError> for TokenError {
     fn from(error: AuthError) -> Self {
-        Self { error, fault: Fault::Passing }
+        Self { error, kind: ErrorKind::Unavailable { retry_after: None } }
     }
 }
 
 /// The first tokens of `client`, whose way to send its secret is settled on the way.
-pub(crate) async fn obtain(
-    remote: &Remote,
-    settings: &OAuthSettings,
+pub(crate) async fn request_first(
+    http: &HttpClient,
     Discovery { authority, metadata, .. }: &Discovery,
     client: &mut Client,
-    proof: Proof<'_>,
-) -> Result<Tokens, AuthError> {
-    let mut outcome = request(remote, settings, authority, client, proof).await;
-    // A server that offers both ways may tie a client to one, and the config does not say which.
-    if outcome.as_ref().is_err_and(|refusal| refusal.fault == Fault::Client)
-        && client.auth_method == AuthMethod::Basic
-        && AuthMethod::Post.is_offered(metadata)
-    {
-        client.auth_method = AuthMethod::Post;
-        outcome = request(remote, settings, authority, client, proof).await;
+    grant: TokenGrant<'_>,
+) -> Result<TokenResponse, TokenError> {
+    match request(http, authority, client, grant).await {
+        // A server that offers both ways may tie a client to one, and the config does not say which.
+        Err(TokenError { kind: ErrorKind::InvalidClient, .. })
+            if client.auth_method == AuthMethod::Basic && metadata.offers(AuthMethod::Post) =>
+        {
+            client.auth_method = AuthMethod::Post;
+            request(http, authority, client, grant).await
+        }
+        outcome => outcome,
     }
-    outcome.map_err(|refusal| refusal.error)
 }
 
-/// One request to the token endpoint.
 pub(crate) async fn request(
-    remote: &Remote,
-    settings: &OAuthSettings,
+    http: &HttpClient,
     authority: &Authority,
     client: &Client,
-    proof: Proof<'_>,
-) -> Result<Tokens, TokenError> {
-    let owned = |secret: &Secret| secret.expose().to_owned();
-    let registered = client.secret.as_ref().map(|secret| &secret.0);
-    let mut endpoint = Endpoint(remote.clone());
-    endpoint.0.conceal("client_secret", registered);
-
-    let url = TokenUrl::from_url(secure_url(WHAT, &authority.token_endpoint)?);
-    let mut oauth = BasicClient::new(ClientId::new(owned(&client.id.0))).set_token_uri(url);
-    let secret = registered.or(settings.client_secret.as_ref());
-    if let Some(secret) = secret.filter(|_| client.auth_method != AuthMethod::Public) {
-        oauth = oauth.set_client_secret(ClientSecret::new(owned(secret)));
-    }
-    if client.auth_method == AuthMethod::Post {
-        oauth = oauth.set_auth_type(AuthType::RequestBody);
-    }
-    let resource = authority.resource.as_str();
-    let reply = match proof {
-        Proof::Code { code, verifier, redirect_uri } => {
-            endpoint.0.conceal("code", [code, verifier]);
-            let request = oauth
-                .exchange_code(AuthorizationCode::new(owned(code)))
-                .set_pkce_verifier(PkceCodeVerifier::new(owned(verifier)))
-                .add_extra_param("redirect_uri", redirect_uri);
-            request.add_extra_param("resource", resource).request_async(&endpoint).await
+    grant: TokenGrant<'_>,
+) -> Result<TokenResponse, TokenError> {
+    let mut http = http.clone();
+    let url = http.secure_url(WHAT, &authority.token_endpoint)?;
+    let mut params = grant.params(&mut http);
+    params.add("resource", &authority.resource);
+    let authorization = authenticate(&mut http, client, &mut params);
+    let form = params.encode(&http.settings().token_params)?;
+    let response = http.post_form(WHAT, &url, form, authorization).await;
+    let response = response.map_err(|error| TokenError { error, kind: ErrorKind::NotFound })?;
+    // Slack puts a user's token one level down.
+    match parse(&response.json).or_else(|| parse(&response.json["authed_user"])) {
+        Some(tokens) if response.status.is_success() => Ok(tokens),
+        _ => {
+            let message = format!("{WHAT} gave no usable token ({})", http.explain(&response));
+            Err(TokenError { error: AuthError::new(message), kind: classify(&response) })
         }
-        Proof::Refresh(token) => {
-            endpoint.0.conceal("refresh_token", [token]);
-            let token = RefreshToken::new(owned(token));
-            let request = oauth.exchange_refresh_token(&token);
-            request.add_extra_param("resource", resource).request_async(&endpoint).await
-        }
-        Proof::ClientCredentials(scopes) => {
-            let scope = scopes.parameter().map(Scope::new);
-            let request = oauth.exchange_client_credentials().add_scopes(scope);
-            request.add_extra_param("resource", resource).request_async(&endpoint).await
-        }
-    };
-    reply.map(|reply| tokens_of(&reply)).map_err(|error| match error {
-        RequestTokenError::Request(error) => error,
-        // The other errors quote the answer, tokens and all.
-        _ => AuthError::new(format!("the exchange with {WHAT} is malformed")).into(),
-    })
-}
-
-fn tokens_of(reply: &BasicTokenResponse) -> Tokens {
-    Tokens {
-        access: Stored(reply.access_token().secret().as_str().into()),
-        refresh: reply.refresh_token().map(|token| Stored(token.secret().as_str().into())),
-        // Some servers write 0 for a token that does not expire.
-        expiry: reply.expires_in().filter(|time| *time != Duration::ZERO).map(Expiry::after),
     }
 }
 
-/// Carries the requests of `oauth2`, and hands it only successes, in their standard form.
-struct Endpoint(Remote);
-
-impl<'c> AsyncHttpClient<'c> for Endpoint {
-    type Error = TokenError;
-    type Future = BoxFuture<'c, Result<HttpResponse, TokenError>>;
-
-    fn call(&'c self, request: HttpRequest) -> Self::Future {
-        Box::pin(async move {
-            let mut remote = self.0.clone();
-            let answer = remote.send(WHAT, Ok(request)).await?;
-            if let Some(reply) = standardize(&answer.json).filter(|_| answer.status.is_success()) {
-                return Ok(HttpResponse::new(reply.to_string().into_bytes()));
+impl TokenGrant<'_> {
+    fn params(self, http: &mut HttpClient) -> Params {
+        let mut params = Params::default();
+        match self {
+            Self::Code { code, verifier, redirect_uri } => {
+                http.conceal("code", [code, verifier]);
+                params.add("grant_type", "authorization_code");
+                params.add("code", code.expose());
+                params.add("code_verifier", verifier.expose());
+                params.add("redirect_uri", redirect_uri);
             }
-            let fault = match (answer.json["error"].as_str(), answer.status) {
-                (_, status) if status.is_server_error() => Fault::Passing,
-                (Some("invalid_grant"), _) => Fault::Grant,
-                (Some("invalid_client" | "unauthorized_client"), _) => Fault::Client,
-                (_, StatusCode::BAD_REQUEST | StatusCode::UNAUTHORIZED) => Fault::Request,
-                (Some(_), StatusCode::OK | StatusCode::FORBIDDEN) => Fault::Request,
-                _ => Fault::Passing,
-            };
-            let message = format!("{WHAT} gave no usable token ({})", remote.explain(&answer));
-            Err(TokenError { error: AuthError::new(message), fault })
-        })
+            Self::Refresh { token, scopes } => {
+                http.conceal("refresh_token", [token]);
+                params.add("grant_type", "refresh_token");
+                params.add("refresh_token", token.expose());
+                params.add_scopes(scopes);
+            }
+            Self::ClientCredentials { scopes } => {
+                params.add("grant_type", "client_credentials");
+                params.add_scopes(scopes);
+            }
+        }
+        params
     }
+}
+
+/// Names the client in `params`, or else in the `Authorization` header that is returned.
+fn authenticate(http: &mut HttpClient, client: &Client, params: &mut Params) -> Option<Secret> {
+    let registered = client.secret.as_ref().map(|secret| &secret.0);
+    http.conceal("client_secret", registered);
+    match (client.auth_method, registered.or(http.settings().client_secret.as_ref())) {
+        (AuthMethod::Basic, Some(secret)) => {
+            let pair = format!("{}:{}", form_encode(&client.id.0), form_encode(secret));
+            return Some(format!("Basic {}", BASE64_STANDARD.encode(pair)).into());
+        }
+        (AuthMethod::Post, Some(secret)) => params.add("client_secret", secret.expose()),
+        _ => {}
+    }
+    params.add("client_id", client.id.0.expose());
+    None
 }
 
 /// Servers leave out `token_type`, quote `expires_in`, and send empty text for no refresh token.
-fn standardize(reply: &Value) -> Option<Value> {
-    let text = |key| reply[key].as_str().filter(|text| !text.is_empty());
+fn parse(json: &Value) -> Option<TokenResponse> {
+    let text = |key| json[key].as_str().filter(|text| !text.is_empty());
     let fits_a_header = |token: &&str| token.bytes().all(|byte| byte.is_ascii_graphic());
-    let seconds = reply["expires_in"].as_f64().or_else(|| text("expires_in")?.parse().ok());
-    Some(json!({
-        "access_token": text("access_token").filter(fits_a_header)?,
-        "token_type": "bearer",
-        "refresh_token": text("refresh_token"),
-        "expires_in": seconds.map(|seconds| seconds as u64),
-    }))
+    let seconds = json["expires_in"].as_f64().or_else(|| text("expires_in")?.parse().ok());
+    // Some servers write 0 for a token that does not expire.
+    let lifetime = seconds.map(|seconds| seconds as u64).filter(|seconds| *seconds > 0);
+    let tokens = Tokens {
+        access: Stored(text("access_token").filter(fits_a_header)?.into()),
+        refresh: text("refresh_token").map(|token| Stored(token.into())),
+        expiry: lifetime.map(Duration::from_secs).map(Expiry::after),
+    };
+    Some(TokenResponse { tokens, scopes: text("scope").map(|list| Scopes::from_lists([list])) })
+}
+
+fn classify(response: &Response) -> ErrorKind {
+    let unavailable = ErrorKind::Unavailable { retry_after: response.retry_after() };
+    match (response.json["error"].as_str(), response.status.as_u16()) {
+        (_, 429 | 500..) => unavailable,
+        (Some("invalid_grant"), _) => ErrorKind::InvalidGrant,
+        (Some("invalid_client" | "unauthorized_client"), _) => ErrorKind::InvalidClient,
+        // Keycloak says `not_allowed` to a user who may not have `offline_access`.
+        (Some("invalid_scope" | "not_allowed"), _) => ErrorKind::InvalidScope,
+        (_, 400 | 401) | (Some(_), 200 | 403) => ErrorKind::InvalidRequest,
+        (_, 300..400 | 404 | 405 | 410) => ErrorKind::NotFound,
+        _ => unavailable,
+    }
 }

@@ -9,7 +9,7 @@ use crate::login::Login;
 use crate::ui;
 
 pub(super) fn login(context: &Context, name: &String, no_browser: bool) -> Outcome {
-    let login = if no_browser { Login::Paste } else { Login::Browser };
+    let login = Login::Command { no_browser };
     client::run(context, Needs { login, ..Needs::server(name) }, async |client| {
         let server = client.server(&client.caller()?, name)?;
         server.login().await?;

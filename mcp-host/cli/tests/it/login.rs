@@ -33,7 +33,7 @@ pub(crate) fn protected() -> (TestServer, Sandbox) {
                 "code_challenge_methods_supported": ["S256"],
             }),
             "/register" => json!({"client_id": "client"}),
-            "/token" if body.contains(CODE) => {
+            "/token" if body.contains(CODE) || body.contains("=client_credentials") => {
                 json!({"access_token": TOKEN, "token_type": "Bearer"})
             }
             _ => return Err(StatusCode::NOT_FOUND),
@@ -127,6 +127,21 @@ fn login_opens_the_address_in_the_users_browser() {
     });
     visit(&callback(&address));
     login.wait().exits(0);
+}
+
+#[test]
+fn piped_input_confirms_no_issuer_and_the_error_has_the_line_to_paste() {
+    let (server, sandbox) = protected();
+    let configure = |more: &str| {
+        let client = r#""grant": "client_credentials", "client_id": "a", "client_secret": "b""#;
+        let entry = format!(r#"{{"url": "{}", "oauth": {{{client}{more}}}}}"#, server.url());
+        sandbox.write("mcp.json", format!(r#"{{"mcpServers": {{"crm": {entry}}}}}"#));
+    };
+    configure("");
+    let refused = sandbox.run_with_input("-c mcp.json login crm", "y\n").exits(3);
+    let (_, line) = refused.stderr.split_once("`oauth`: ").unwrap();
+    configure(&format!(", {}", line.lines().next().unwrap()));
+    sandbox.run("-c mcp.json call crm echo").exits(0);
 }
 
 #[test]

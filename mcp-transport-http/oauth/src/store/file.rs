@@ -7,7 +7,7 @@ use etcetera::BaseStrategy;
 use mcp_host_core::{AuthError, BoxFuture};
 
 use super::{StoreKey, StoreLock, TokenStore};
-use crate::TokenRecord;
+use crate::record::TokenRecord;
 
 /// A record holds a few answers of at most 1 MiB each. Anything longer reads as damaged.
 const MAX_RECORD_BYTES: u64 = 8 << 20;
@@ -68,10 +68,10 @@ impl TokenStore for FileStore {
         key: &'a StoreKey,
         record: &'a TokenRecord,
     ) -> BoxFuture<'a, Result<(), AuthError>> {
-        let text = record.encode();
+        let record = record.clone();
         Box::pin(self.with_file(key, "json", move |path| {
             read(path)?;
-            replace(path, text.expose())
+            replace(path, record.encode().expose())
         }))
     }
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex, MutexGuard};
 use mcp_host_core::{AuthError, BoxFuture};
 
 use super::{StoreKey, StoreLock, TokenStore};
-use crate::{TokenRecord, lock};
+use crate::record::TokenRecord;
+use crate::sync::lock;
 
 /// Keeps tokens until the process ends. Clones share them.
 #[derive(Clone, Debug, Default)]

@@ -1,17 +1,20 @@
-mod file;
-mod memory;
+//! Where records are kept.
 
-use std::collections::BTreeSet;
+mod file;
+mod key;
+mod memory;
+mod slot;
+
 use std::fmt;
 use std::sync::{Arc, Mutex};
 
-use mcp_host_core::{AuthError, BoxFuture, Grant, Grantee, Secret};
-use sha2::{Digest, Sha256};
+use mcp_host_core::{AuthError, BoxFuture};
 
 pub use self::file::FileStore;
+pub use self::key::StoreKey;
 pub use self::memory::MemoryStore;
-use crate::TokenRecord;
-use crate::scopes::Scopes;
+pub(crate) use self::slot::Slot;
+use crate::record::TokenRecord;
 
 /// Keeps one [`TokenRecord`] for each key: in files, a keychain or a database.
 ///
@@ -20,6 +23,8 @@ use crate::scopes::Scopes;
 /// the [`request_timeout`](crate::OAuthBuilder::request_timeout).
 pub trait TokenStore: Send + Sync + 'static {
     /// The record under `key`. One that can't be read is an error, and never `None`.
+    ///
+    /// While a server is in use, this is called about once a second.
     fn load<'a>(
         &'a self,
         key: &'a StoreKey,
@@ -76,40 +81,6 @@ macro_rules! forward_token_store {
 
 forward_token_store!(Arc);
 forward_token_store!(Box);
-
-/// Names a record or a lock. It is a hash, so it shows neither the agent nor the server's URL.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct StoreKey(String);
-
-impl StoreKey {
-    /// At most 80 lower-case letters, digits and hyphens.
-    pub fn as_str(&self) -> &str {
-        &self.0
-    }
-
-    /// The key of `grantee`'s record, which is the same in every release.
-    pub fn of(grantee: &Grantee) -> Self {
-        let Grantee { agent_id, endpoint, settings, .. } = grantee;
-        let url = endpoint.url().map(Secret::expose);
-        let client_id = settings
-            .client_id
-            .as_ref()
-            .or(settings.client_metadata_url.as_ref())
-            .map(Secret::expose);
-        let issuer = settings.issuer.as_ref().map(Secret::expose);
-        // With no person to log in again, only a new key makes other scopes take effect.
-        let scopes = Scopes::from_lists(settings.scopes.iter().map(Secret::expose));
-        let unattended_scopes = (settings.grant == Grant::ClientCredentials)
-            .then(|| scopes.iter().collect::<BTreeSet<_>>());
-        let owner = serde_json::json!([agent_id, url, client_id, issuer, unattended_scopes]);
-        Self(format!("{:x}", Sha256::digest(owner.to_string())))
-    }
-
-    /// A login has a lock of its own, so that a slow person never holds up a refresh.
-    pub(crate) fn for_login(&self) -> Self {
-        Self(format!("{}-login", self.0))
-    }
-}
 
 /// A held lock of a [`TokenStore`]. Dropping it releases the lock.
 pub struct StoreLock {

@@ -3,13 +3,7 @@ use mcp_transport_oauth::OAuth;
 use serde_json::json;
 
 use crate::mock::{ISSUER_DOCUMENT, Mock, RESOURCE_DOCUMENT, refusal};
-use crate::user::{Machine, assert_says, log_in, reject, token, with_client};
-
-fn move_document(mock: &Mock, from: &str, to: &str) {
-    let documents = &mut mock.state().documents;
-    let document = documents.remove(from).unwrap();
-    documents.insert(to.to_owned(), document);
-}
+use crate::user::{Machine, assert_says, browse, log_in, reject, skip, token, until, with_client};
 
 fn move_issuer_to_a_realm(mock: &Mock) {
     let issuer = format!("{}/realms/r1", mock.origin);
@@ -17,11 +11,11 @@ fn move_issuer_to_a_realm(mock: &Mock) {
     mock.patch(ISSUER_DOCUMENT, json!({"issuer": issuer}));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_issuer_with_a_path_is_sought_in_the_specified_order() {
     let mock = Mock::start().await;
     move_issuer_to_a_realm(&mock);
-    move_document(&mock, ISSUER_DOCUMENT, "/realms/r1/.well-known/openid-configuration");
+    mock.move_document(ISSUER_DOCUMENT, "/realms/r1/.well-known/openid-configuration");
     log_in(mock.grantee()).await.unwrap();
     let expected = [
         RESOURCE_DOCUMENT,
@@ -35,7 +29,7 @@ async fn an_issuer_with_a_path_is_sought_in_the_specified_order() {
     assert_eq!(mock.paths(), expected);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn missing_issuer_metadata_names_the_forms_that_were_tried() {
     let mock = Mock::start().await;
     move_issuer_to_a_realm(&mock);
@@ -47,17 +41,17 @@ async fn missing_issuer_metadata_names_the_forms_that_were_tried() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_address_in_the_challenge_comes_first() {
     let mock = Mock::start().await;
-    move_document(&mock, RESOURCE_DOCUMENT, "/custom.json");
+    mock.move_document(RESOURCE_DOCUMENT, "/custom.json");
     let refusal =
         refusal(401, &format!("Bearer resource_metadata=\"{}/custom.json\"", mock.origin));
     Machine::new().attended(mock.grantee()).recover(&refusal, None).await.unwrap();
     assert_eq!(mock.paths()[..2], ["/custom.json", ISSUER_DOCUMENT]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_without_metadata_gets_the_default_endpoints_and_no_query() {
     let mock = Mock::start().await;
     mock.state().documents.clear();
@@ -69,7 +63,7 @@ async fn a_server_without_metadata_gets_the_default_endpoints_and_no_query() {
     assert_says(log_in(mock.grantee()).await, "does not seem to offer OAuth");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_outage_is_not_taken_for_a_server_without_metadata() {
     let mock = Mock::start().await;
     mock.state().overrides.insert(RESOURCE_DOCUMENT, (503, ""));
@@ -77,7 +71,7 @@ async fn an_outage_is_not_taken_for_a_server_without_metadata() {
     assert_eq!(mock.paths(), [RESOURCE_DOCUMENT, "/.well-known/oauth-protected-resource"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn metadata_that_fails_a_check_stops_the_login_before_registration() {
     let mock = Mock::start().await;
     let sound = mock.state().documents.clone();
@@ -103,12 +97,12 @@ async fn metadata_that_fails_a_check_stops_the_login_before_registration() {
     assert!(mock.paths().iter().all(|path| path.starts_with("/.well-known/")));
 }
 
-#[tokio::test]
-async fn a_redirect_is_not_followed() {
-    for path in [ISSUER_DOCUMENT, "/register", "/token"] {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_post_is_not_redirected() {
+    for path in ["/register", "/token"] {
         let mock = Mock::start().await;
         mock.state().overrides.insert(path, (307, ""));
-        assert_says(log_in(mock.grantee()).await, "redirects are never followed");
+        assert_says(log_in(mock.grantee()).await, "followed only for metadata");
         assert!(mock.requests("/elsewhere").is_empty());
     }
 }
@@ -117,12 +111,16 @@ async fn a_redirect_is_not_followed() {
 async fn a_silent_server_runs_into_the_request_timeout() {
     let mock = Mock::start().await;
     mock.is_stalled.send_replace(true);
-    let oauth = OAuth::builder().request_timeout(std::time::Duration::from_millis(200)).build();
-    let credentials = oauth.credentials(with_client(mock.grantee(), Grant::ClientCredentials));
-    assert_says(credentials.login(None).await, "did not answer in 200ms");
+    let oauth = OAuth::builder().on_login(browse).build();
+    let credentials = oauth.credentials(mock.grantee());
+    let wait = async {
+        until(|| !mock.requests("/token").is_empty()).await;
+        skip(std::time::Duration::from_secs(30)).await;
+    };
+    assert_says(tokio::join!(credentials.login(None), wait).0, "did not answer in 30s");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_new_issuer_gets_a_new_client_and_nothing_of_the_old() {
     let (mock, new) = (Mock::start().await, Mock::start().await);
     let machine = Machine::logged_in(&mock).await;
@@ -135,11 +133,11 @@ async fn a_new_issuer_gets_a_new_client_and_nothing_of_the_old() {
     assert_eq!(token(&credentials).await, new.access_token());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_configured_client_goes_to_a_new_issuer_only_after_a_logout() {
     let (mock, new) = (Mock::start().await, Mock::start().await);
     let machine = Machine::new();
-    let credentials = machine.unattended(with_client(mock.grantee(), Grant::ClientCredentials));
+    let credentials = machine.attended(with_client(mock.grantee(), Grant::ClientCredentials));
     reject(&credentials).await.unwrap();
     mock.patch(RESOURCE_DOCUMENT, json!({"authorization_servers": [new.origin]}));
     assert_says(reject(&credentials).await, "oauth.client_id belongs to the issuer");
@@ -150,7 +148,7 @@ async fn a_configured_client_goes_to_a_new_issuer_only_after_a_logout() {
     assert_eq!(token(&credentials).await, new.access_token());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_known_issuer_is_kept_while_it_is_listed() {
     let (mock, other) = (Mock::start().await, Mock::start().await);
     let machine = Machine::logged_in(&mock).await;
@@ -159,8 +157,8 @@ async fn the_known_issuer_is_kept_while_it_is_listed() {
     assert_eq!((mock.refreshes(), other.paths().len()), (1, 0));
 }
 
-#[tokio::test]
-async fn a_configured_issuer_is_the_only_one_that_is_contacted() {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_configured_issuer_is_the_only_one_that_is_used() {
     let (mock, own) = (Mock::start().await, Mock::start().await);
     let mut grantee = with_client(mock.grantee(), Grant::ClientCredentials);
     grantee.settings.issuer = Some(own.origin.as_str().into());
@@ -170,5 +168,5 @@ async fn a_configured_issuer_is_the_only_one_that_is_contacted() {
     mock.state().documents.remove(RESOURCE_DOCUMENT);
     log_in(grantee).await.unwrap();
     assert_eq!(own.sent("/token", "resource"), [mock.url(), mock.url()]);
-    assert!(mock.paths().iter().all(|path| path.contains("oauth-protected-resource")));
+    assert!(mock.paths().iter().all(|path| path.starts_with("/.well-known/")));
 }

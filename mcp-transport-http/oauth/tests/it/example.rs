@@ -9,7 +9,7 @@ use tokio::process::Command;
 use crate::mock::Mock;
 use crate::user::get;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_example_logs_in() {
     let mock = Mock::start().await;
     let test = std::env::current_exe().unwrap();

@@ -90,7 +90,7 @@ async fn with_unsaved_refresh(mock: &Mock) -> (OAuth, Arc<FaultyStore>) {
     (oauth, store)
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_flush_reports_an_unsaved_refresh_until_it_can_save_it() {
     let mock = Mock::start().await;
     let (oauth, store) = with_unsaved_refresh(&mock).await;
@@ -103,7 +103,7 @@ async fn a_flush_reports_an_unsaved_refresh_until_it_can_save_it() {
     assert_eq!((mock.refreshes(), mock.requests("/authorize").len()), (2, 1));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_flush_does_not_undo_a_logout() {
     let mock = Mock::start().await;
     let (oauth, store) = with_unsaved_refresh(&mock).await;
@@ -141,4 +141,29 @@ async fn a_failed_read_is_tried_again_after_a_pause() {
     assert_eq!(credentials.token().await.unwrap(), None);
     tokio::time::advance(Duration::from_secs(10)).await;
     assert_eq!(token(&credentials).await, mock.access_token());
+}
+
+#[tokio::test]
+async fn the_store_is_read_once_a_second_and_its_faults_do_not_stop_requests() {
+    let mock = Mock::start().await;
+    let store = FaultyStore::logged_in(&mock).await;
+    let credentials = OAuth::builder().store(store.clone()).build().credentials(mock.grantee());
+    tokio::time::pause();
+    token(&credentials).await;
+    for (fault, seconds) in [(Fault::Fails("load"), 0), (Fault::Hangs("load"), 1)] {
+        store.set(Some(fault));
+        tokio::time::advance(Duration::from_secs(10)).await;
+        let start = tokio::time::Instant::now();
+        for _ in 0..3 {
+            assert_eq!(token(&credentials).await, mock.access_token());
+        }
+        assert_eq!(start.elapsed().as_secs(), seconds);
+    }
+    store.set(None);
+    tokio::time::sleep(Duration::from_secs(60)).await;
+    token(&credentials).await;
+    store.other_process().credentials(mock.grantee()).logout().await.unwrap();
+    assert_eq!(token(&credentials).await, mock.access_token());
+    tokio::time::advance(Duration::from_secs(1)).await;
+    assert_eq!(credentials.token().await.unwrap(), None);
 }

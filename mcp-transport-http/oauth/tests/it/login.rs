@@ -11,7 +11,7 @@ use url::Url;
 
 use crate::mock::{CLIENT_SECRET, ISSUER_DOCUMENT, Mock, unauthorized};
 use crate::user::{
-    Machine, assert_says, browse, consent, get, log_in, paste, reject, token, with_client,
+    Machine, assert_says, browse, consent, get, log_in, paste, reject, skip, token, with_client,
 };
 
 /// Credentials whose prompts the test answers itself.
@@ -28,7 +28,7 @@ fn prompting(
     (oauth.build().credentials(grantee), prompts)
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_login_registers_a_native_client_and_outlasts_the_process() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
@@ -42,7 +42,7 @@ async fn a_login_registers_a_native_client_and_outlasts_the_process() {
     assert_eq!(mock.paths().len(), requests);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_registration_carries_the_client_name() {
     let mock = Mock::start().await;
     for builder in [OAuth::builder(), OAuth::builder().client_name("Billing desk")] {
@@ -51,7 +51,7 @@ async fn a_registration_carries_the_client_name() {
     assert_eq!(mock.sent("/register", "client_name"), ["mcp-host", "Billing desk"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn without_a_handler_a_refusal_asks_for_a_login_and_touches_nothing() {
     let (mock, machine) = (Mock::start().await, Machine::new());
     let credentials = machine.unattended(mock.grantee());
@@ -65,7 +65,7 @@ async fn without_a_handler_a_refusal_asks_for_a_login_and_touches_nothing() {
     assert_eq!(token(&credentials).await, mock.access_token());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_pasted_callback_completes_the_login() {
     let mock = Mock::start().await;
     let oauth = OAuth::builder().on_login(|prompt| async move {
@@ -84,7 +84,7 @@ async fn a_pasted_callback_completes_the_login() {
     assert_eq!(mock.requests("/token").len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn stray_requests_do_not_end_the_wait() {
     let mock = Mock::start().await;
     let (credentials, mut prompts) = prompting(&mock);
@@ -102,7 +102,7 @@ async fn stray_requests_do_not_end_the_wait() {
     assert_eq!(mock.requests("/token").len(), 1);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_code_of_an_unproven_issuer_is_not_redeemed_nor_its_error_shown() {
     let mock = Mock::start().await;
     let slashed = format!("{}/", mock.origin);
@@ -122,7 +122,7 @@ async fn the_code_of_an_unproven_issuer_is_not_redeemed_nor_its_error_shown() {
     log_in(mock.grantee()).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn requests_refused_together_share_one_login_and_its_failure() {
     let (mock, machine, refusal) = (Mock::start().await, Machine::new(), unauthorized());
     let credentials = machine.attended(mock.grantee());
@@ -138,7 +138,7 @@ async fn requests_refused_together_share_one_login_and_its_failure() {
     assert_eq!(mock.requests("/authorize").len(), 2);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_login_goes_on_when_the_request_that_began_it_gives_up() {
     let (mock, refusal) = (Mock::start().await, unauthorized());
     let (credentials, mut prompts) = prompting(&mock);
@@ -156,13 +156,16 @@ async fn a_login_goes_on_when_the_request_that_began_it_gives_up() {
 async fn a_login_that_nobody_completes_times_out_and_keeps_the_old_one() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
-    let oauth = machine.oauth().on_login(|_| async { Ok(LoginAnswer::wait()) });
-    let oauth = oauth.login_timeout(Duration::from_millis(50)).build();
-    assert_says(oauth.credentials(mock.grantee()).login(None).await, "nobody completed the login");
+    let oauth = machine.oauth().login_timeout(Duration::from_secs(600)).on_login(async |_| {
+        skip(Duration::from_secs(600)).await;
+        Ok(LoginAnswer::wait())
+    });
+    let oauth = oauth.build();
+    assert_says(oauth.credentials(mock.grantee()).login(None).await, "the login in 600s");
     assert_eq!(token(&machine.unattended(mock.grantee())).await, mock.access_token());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_busy_callback_port_is_named() {
     let mock = Mock::start().await;
     let taken = TcpListener::bind("127.0.0.1:0").await.unwrap();
@@ -171,7 +174,7 @@ async fn a_busy_callback_port_is_named() {
     assert_says(log_in(grantee).await, &format!("can't listen for the login on port {port}"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_redirect_uri_keeps_its_host_and_path_and_gets_a_port() {
     let mock = Mock::start().await;
     let mut grantee = mock.grantee();
@@ -181,7 +184,7 @@ async fn a_redirect_uri_keeps_its_host_and_path_and_gets_a_port() {
     assert_eq!((sent.host_str(), sent.path()), (Some("localhost"), "/oauth/done"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_redirect_uri_keeps_port_80() {
     const URI: &str = "http://127.0.0.1:80/callback";
     let mock = Mock::start().await;
@@ -194,7 +197,7 @@ async fn a_redirect_uri_keeps_port_80() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_https_redirect_uri_is_sent_as_written_and_answered_by_the_application() {
     let mock = Mock::start().await;
     let mut grantee = mock.grantee();
@@ -207,7 +210,7 @@ async fn an_https_redirect_uri_is_sent_as_written_and_answered_by_the_applicatio
     assert_eq!(mock.sent("/token", "redirect_uri"), ["https://app.invalid"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_configured_client_comes_before_a_document_and_that_before_registration() {
     const DOCUMENT: &str = "https://app.invalid/client.json";
     let mock = Mock::start().await;
@@ -220,11 +223,11 @@ async fn a_configured_client_comes_before_a_document_and_that_before_registratio
     assert_eq!(mock.sent("/authorize", "client_id"), ["client-3", DOCUMENT, "configured"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn client_credentials_need_no_person_and_renew_themselves() {
     let (mock, machine) = (Mock::start().await, Machine::new());
     let grantee = with_client(mock.grantee(), Grant::ClientCredentials);
-    reject(&machine.unattended(grantee.clone())).await.unwrap();
+    reject(&machine.attended(grantee.clone())).await.unwrap();
     machine.expire();
     assert_eq!(token(&machine.unattended(grantee.clone())).await, mock.access_token());
     assert_eq!(mock.sent("/token", "grant_type"), ["client_credentials"; 2]);
@@ -237,7 +240,7 @@ async fn client_credentials_need_no_person_and_renew_themselves() {
     assert_says(log_in(incomplete).await, "needs oauth.client_id and oauth.client_secret");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_client_that_is_tied_to_the_form_learns_that_once() {
     let (mock, machine) = (Mock::start().await, Machine::new());
     mock.state().refuses_basic = true;

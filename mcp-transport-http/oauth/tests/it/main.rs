@@ -1,11 +1,13 @@
 //! The authorizer, against authorization servers on loopback.
 
+mod defaults;
 mod discovery;
 mod example;
 mod faulty_store;
 mod login;
 mod mock;
 mod processes;
+mod providers;
 mod python;
 mod refresh;
 mod scopes;

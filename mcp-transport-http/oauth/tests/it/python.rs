@@ -20,7 +20,7 @@ async fn list_tools(url: &str, token: Option<&str>) -> http::Response<Vec<u8>> {
     HttpConnector::new().exchange(request.unwrap(), &Endpoint::http(url), 1 << 20).await.unwrap()
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs the Python SDK; `cargo xtask interop` runs it"]
 async fn the_python_sdk_accepts_a_login_and_two_refreshes() {
     let python = std::env::var_os("MCP_PEER_PYTHON")

@@ -12,7 +12,7 @@ async fn expired_login() -> (Mock, Machine) {
     (mock, machine)
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn five_calls_cause_one_refresh_on_expiry_and_one_on_rejection() {
     let (mock, machine) = expired_login().await;
     let credentials = machine.unattended(mock.grantee());
@@ -26,17 +26,19 @@ async fn five_calls_cause_one_refresh_on_expiry_and_one_on_rejection() {
     assert_eq!((mock.refreshes(), token(&credentials).await), (2, mock.access_token()));
 }
 
-#[tokio::test]
-async fn a_token_is_renewed_when_its_own_lifetime_ends() {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_token_is_due_shortly_before_its_own_lifetime_ends() {
     let (mock, machine) = (Mock::start().await, Machine::new());
-    mock.state().token_patch = json!({"expires_in": "1", "token_type": null, "scope": ["a"]});
-    let credentials = machine.attended(mock.grantee());
-    credentials.login(None).await.unwrap();
-    tokio::time::sleep(std::time::Duration::from_secs(1)).await;
-    assert_eq!((token(&credentials).await, mock.refreshes()), (mock.access_token(), 1));
+    mock.state().token_patch = json!({"expires_in": "100", "token_type": null, "scope": ["a"]});
+    let now = || std::time::UNIX_EPOCH.elapsed().unwrap().as_millis() as u64;
+    let before = now();
+    machine.attended(mock.grantee()).login(None).await.unwrap();
+    let time = |name: &str| machine.read_record()["tokens"]["expiry"][name].as_u64().unwrap();
+    assert!((before..=now()).contains(&(time("expires_at_ms") - 100_000)));
+    assert_eq!(time("expires_at_ms") - time("renew_at_ms"), 10_000);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn odd_lifetimes_cause_no_refresh() {
     let mock = Mock::start().await;
     for lifetime in [json!(0), json!(-1), json!(null), json!(1e30), json!("soon"), json!(3599.5)] {
@@ -47,7 +49,7 @@ async fn odd_lifetimes_cause_no_refresh() {
     assert_eq!(mock.refreshes(), 0);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn every_request_names_the_resource_as_the_metadata_wrote_it() {
     let mock = Mock::start().await;
     mock.patch(RESOURCE_DOCUMENT, json!({"resource": mock.origin}));
@@ -58,7 +60,7 @@ async fn every_request_names_the_resource_as_the_metadata_wrote_it() {
     assert_eq!(mock.sent("/token", "resource"), [mock.origin.as_str(); 2]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_refresh_token_is_kept_until_a_new_one_is_issued() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
@@ -75,7 +77,7 @@ async fn the_refresh_token_is_kept_until_a_new_one_is_issued() {
     assert_ne!(sent[4], first);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refresh_is_stored_even_if_its_caller_has_gone() {
     let (mock, machine) = expired_login().await;
     let oauth = machine.oauth().build();
@@ -91,7 +93,7 @@ async fn a_refresh_is_stored_even_if_its_caller_has_gone() {
     assert!(stored.contains(mock.state().refresh_token.as_ref().unwrap()));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refresh_that_can_not_be_stored_is_kept_in_memory() {
     let (mock, machine) = expired_login().await;
     let obstacle = machine.record().with_extension("draft");
@@ -104,7 +106,7 @@ async fn a_refresh_that_can_not_be_stored_is_kept_in_memory() {
     assert_eq!(mock.refreshes(), 3);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_dead_refresh_token_is_sent_once_and_then_a_login_is_needed() {
     let (mock, machine) = expired_login().await;
     mock.state().refresh_token = None;
@@ -116,7 +118,7 @@ async fn a_dead_refresh_token_is_sent_once_and_then_a_login_is_needed() {
     assert_eq!((token(&credentials).await, mock.refreshes()), (mock.access_token(), 1));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_failed_refresh_does_not_erase_newer_tokens() {
     let (mock, machine) = expired_login().await;
     mock.state().refresh_token = None;
@@ -131,7 +133,7 @@ async fn a_failed_refresh_does_not_erase_newer_tokens() {
     assert!(std::fs::read_to_string(machine.record()).unwrap().contains("newest"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_outage_costs_no_login() {
     let (mock, machine) = expired_login().await;
     mock.state().overrides.insert("/token", (503, "back soon"));
@@ -144,7 +146,7 @@ async fn an_outage_costs_no_login() {
     assert_eq!((mock.refreshes(), mock.requests("/authorize").len()), (2, 1));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_token_that_is_still_good_is_used_through_an_outage() {
     let (mock, machine) = expired_login().await;
     machine.edit_record(|record| record["tokens"]["expiry"]["expires_at_ms"] = u64::MAX.into());

@@ -6,7 +6,7 @@ use crate::user::{Machine, assert_says};
 const WANTS_READ: &str = r#"Bearer scope="read""#;
 const WANTS_WRITE: &str = r#"Bearer error="insufficient_scope", scope="write""#;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn scopes_come_from_the_config_or_the_challenge_or_the_metadata() {
     let mock = Mock::start().await;
     mock.patch(ISSUER_DOCUMENT, json!({"scopes_supported": ["offline_access"]}));
@@ -24,7 +24,7 @@ async fn scopes_come_from_the_config_or_the_challenge_or_the_metadata() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_step_up_keeps_earlier_scopes_and_is_not_repeated() {
     let (mock, machine, forbidden) =
         (Mock::start().await, Machine::new(), refusal(403, WANTS_WRITE));
@@ -39,7 +39,7 @@ async fn a_step_up_keeps_earlier_scopes_and_is_not_repeated() {
     assert_eq!(mock.sent("/authorize", "scope"), ["read", "read write"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_later_login_asks_for_the_scope_that_a_call_was_refused_for() {
     let (mock, machine, first) = (Mock::start().await, Machine::new(), refusal(401, WANTS_READ));
     machine.attended(mock.grantee()).login(Some(&first)).await.unwrap();

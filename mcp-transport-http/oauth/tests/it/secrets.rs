@@ -23,7 +23,7 @@ async fn fail_every_step(mock: &Mock, grantee: &Grantee) {
             tracing::trace!("{prompt:?}");
             browse(prompt)
         });
-        let oauth = oauth.build();
+        let oauth = oauth.on_new_issuer(async |_| true).build();
         let credentials = oauth.credentials(grantee.clone());
         mock.state().overrides.clear();
         credentials.login(None).await.unwrap();
@@ -39,7 +39,7 @@ async fn fail_every_step(mock: &Mock, grantee: &Grantee) {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn no_secret_reaches_a_log_an_error_or_debug_output() {
     let file = tempfile::NamedTempFile::new().unwrap();
     let logger = tracing_subscriber::fmt().with_max_level(tracing::Level::TRACE);

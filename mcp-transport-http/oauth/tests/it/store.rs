@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::mock::{Mock, unauthorized};
 use crate::user::{Machine, assert_says, browse, reject, token, with_client};
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn tokens_belong_to_one_agent_url_and_client() {
     let (mock, machine) = (Mock::start().await, Machine::new());
     let of = |agent: Option<&str>, server: &str, url: String| {
@@ -33,7 +33,7 @@ async fn tokens_belong_to_one_agent_url_and_client() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_logout_reaches_every_handle_and_the_disk() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
@@ -45,22 +45,8 @@ async fn a_logout_reaches_every_handle_and_the_disk() {
     assert!(machine.files().iter().all(|file| fs::read(file).unwrap().is_empty()));
 }
 
-#[tokio::test]
-async fn the_store_is_read_once_with_or_without_a_token() {
-    let (mock, machine) = (Mock::start().await, Machine::new());
-    let without = machine.unattended(mock.grantee());
-    assert_eq!(without.token().await.unwrap(), None);
-    machine.attended(mock.grantee()).login(None).await.unwrap();
-    assert_eq!(without.token().await.unwrap(), None);
-
-    let with = machine.unattended(mock.grantee());
-    token(&with).await;
-    fs::remove_file(machine.record()).unwrap();
-    assert_eq!(token(&with).await, mock.access_token());
-}
-
 #[cfg(unix)]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn only_the_user_can_read_the_files() {
     use std::os::unix::fs::PermissionsExt;
     let mock = Mock::start().await;
@@ -70,7 +56,7 @@ async fn only_the_user_can_read_the_files() {
     assert_eq!(machine.files().iter().map(|file| mode(file)).collect::<Vec<_>>(), [0o600; 3]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_damaged_or_newer_record_is_reported_and_left_alone() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
@@ -94,7 +80,7 @@ async fn a_damaged_or_newer_record_is_reported_and_left_alone() {
 }
 
 /// The fixture must never be edited: it is what users have on their disks, file name included.
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_store_in_the_first_format_opens_and_renews() {
     let (mock, machine) = (Mock::start().await, Machine::new());
     fs::create_dir(machine.directory()).unwrap();
@@ -149,7 +135,7 @@ fn keys_are_those_of_the_first_format() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_record_names_its_owner() {
     let (mock, machine) = (Mock::start().await, Machine::new());
     let mut grantee = mock.grantee();
@@ -158,7 +144,7 @@ async fn a_record_names_its_owner() {
     assert_eq!(machine.read_record()["owner"], json!({"agent_id": "billing", "server_id": "crm"}));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn members_of_a_later_release_survive_a_refresh() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
@@ -176,7 +162,7 @@ async fn members_of_a_later_release_survive_a_refresh() {
     assert_eq!(renewed, expected);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_directory_that_can_not_be_made_is_reported_before_anyone_logs_in() {
     let (mock, machine) = (Mock::start().await, Machine::new());
     fs::write(machine.directory(), "a file").unwrap();

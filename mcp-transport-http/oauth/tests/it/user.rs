@@ -50,6 +50,13 @@ pub(crate) async fn until(condition: impl Fn() -> bool) {
     tokio::time::timeout(Duration::from_secs(60), met).await.expect("the condition never held");
 }
 
+/// Moves the runtime's clock on. It runs between such steps, since sockets take real time.
+pub(crate) async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::advance(time).await;
+    tokio::time::resume();
+}
+
 #[track_caller]
 pub(crate) fn assert_says<T: std::fmt::Debug>(outcome: Result<T, AuthError>, words: &str) {
     let message = outcome.unwrap_err().to_string();
@@ -86,7 +93,8 @@ impl Machine {
     }
 
     pub(crate) fn attended(&self, grantee: Grantee) -> Arc<dyn Credentials> {
-        self.oauth().on_login(browse).build().credentials(grantee)
+        let oauth = self.oauth().on_login(browse).on_new_issuer(async |_| true);
+        oauth.build().credentials(grantee)
     }
 
     pub(crate) fn unattended(&self, grantee: Grantee) -> Arc<dyn Credentials> {
@@ -98,7 +106,8 @@ impl Machine {
     }
 
     pub(crate) fn record(&self) -> PathBuf {
-        self.files().into_iter().find(|file| file.extension().unwrap() == "json").unwrap()
+        let is_login = |name: &str| name.ends_with(".json") && !name.ends_with("-challenge.json");
+        self.files().into_iter().find(|file| is_login(file.to_str().unwrap())).unwrap()
     }
 
     pub(crate) fn read_record(&self) -> Value {

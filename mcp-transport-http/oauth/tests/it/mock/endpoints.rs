@@ -9,14 +9,22 @@ use super::{MARK, Received, State, patch};
 impl State {
     pub(super) fn answer(&mut self, request: &Received, raw: &str) -> Response {
         self.received.push(request.clone());
-        let Received { path, fields, authorization } = request;
+        let Received { path, fields, authorization, .. } = request;
         if let Some((status, body)) = self.overrides.get(path.as_str()) {
             let echo = format!("{raw} {}", authorization.as_deref().unwrap_or_default());
-            let response = Response::builder().status(*status).header("location", "/elsewhere");
+            let mut response = Response::builder().status(*status);
+            if self.override_headers.is_empty() {
+                response = response.header("location", "/elsewhere");
+            }
+            for (name, value) in &self.override_headers {
+                response = response.header(*name, value);
+            }
             return response.body(body.replace("ECHO", &echo).into()).unwrap();
         }
+        let error = self.refuse.filter(|_| path == self.refuse_at).and_then(|it| it(request));
         let (status, body) = match path.as_str() {
-            "/authorize" => return self.authorize(fields),
+            "/authorize" => return self.authorize(fields, error),
+            _ if error.is_some() => (400, json!({"error": error})),
             "/register" => (201, self.register(fields)),
             "/token" if self.refuses_basic && authorization.is_some() => {
                 (401, json!({"error": "invalid_client"}))
@@ -28,11 +36,12 @@ impl State {
         Response::builder().status(status).body(body.to_string().into()).unwrap()
     }
 
-    fn fresh(&self, kind: &str) -> String {
-        format!("{kind}-{MARK}-{}", self.received.len())
+    fn fresh(&mut self, kind: &str) -> String {
+        self.issued += 1;
+        format!("{kind}-{MARK}-{}", self.issued)
     }
 
-    fn register(&self, fields: &Value) -> Value {
+    fn register(&mut self, fields: &Value) -> Value {
         json!({
             "client_id": format!("client-{}", self.received.len()),
             "client_secret": self.fresh("registered"),
@@ -40,10 +49,10 @@ impl State {
         })
     }
 
-    fn authorize(&mut self, fields: &Value) -> Response {
+    fn authorize(&mut self, fields: &Value, error: Option<&str>) -> Response {
         let code = self.fresh("code");
         self.codes.insert(code.clone(), fields.clone());
-        let mut query = json!({"code": code, "state": fields["state"]});
+        let mut query = json!({"code": code, "error": error, "state": fields["state"]});
         patch(&mut query, &self.callback_patch);
         let pairs = query.as_object().unwrap().iter().map(|(k, v)| (k, v.as_str().unwrap()));
         let target = Url::parse_with_params(fields["redirect_uri"].as_str().unwrap(), pairs);

@@ -34,6 +34,11 @@ pub(crate) struct State {
     pub(crate) documents: HashMap<String, Value>,
     /// Fixed answers by path. `ECHO` in the body becomes the request.
     pub(crate) overrides: HashMap<&'static str, (u16, &'static str)>,
+    /// The headers of those answers. Without any, they have `Location: /elsewhere`.
+    pub(crate) override_headers: Vec<(&'static str, String)>,
+    /// The OAuth error that a request to `refuse_at` earns, which is `/token` at first.
+    pub(crate) refuse: Option<fn(&Received) -> Option<&'static str>>,
+    pub(crate) refuse_at: &'static str,
     /// Laid over each token answer. Null removes a member.
     pub(crate) token_patch: Value,
     /// Laid over the query of the redirect.
@@ -42,6 +47,7 @@ pub(crate) struct State {
     pub(crate) refresh_token: Option<String>,
     pub(crate) access_token: Option<String>,
     pub(crate) received: Vec<Received>,
+    issued: usize,
     codes: HashMap<String, Value>,
 }
 
@@ -51,6 +57,7 @@ pub(crate) struct Received {
     /// The query, the form or the JSON body.
     pub(crate) fields: Value,
     pub(crate) authorization: Option<String>,
+    pub(crate) headers: http::HeaderMap,
 }
 
 impl Mock {
@@ -70,6 +77,7 @@ impl Mock {
         });
         mock.state().documents =
             [(RESOURCE_DOCUMENT.to_owned(), resource), (ISSUER_DOCUMENT.to_owned(), issuer)].into();
+        mock.state().refuse_at = "/token";
         let (state, stalled) = (mock.state.clone(), mock.is_stalled.subscribe());
         let app = Router::new().fallback(move |request| serve(state, stalled, request));
         tokio::spawn(async move { axum::serve(listener, app).await });
@@ -90,6 +98,12 @@ impl Mock {
 
     pub(crate) fn patch(&self, document: &str, changes: Value) {
         patch(self.state().documents.get_mut(document).unwrap(), &changes);
+    }
+
+    pub(crate) fn move_document(&self, from: &str, to: &str) {
+        let documents = &mut self.state().documents;
+        let document = documents.remove(from).unwrap();
+        documents.insert(to.to_owned(), document);
     }
 
     /// The access token that was issued last.
@@ -141,6 +155,7 @@ async fn serve(
         fields: serde_json::from_slice(&body)
             .unwrap_or_else(|_| url::form_urlencoded::parse(&body).collect()),
         authorization: head.headers.get("authorization").map(|it| it.to_str().unwrap().to_owned()),
+        headers: head.headers.clone(),
     };
     let response = state.lock().unwrap().answer(&received, &String::from_utf8_lossy(&body));
     if received.path == "/token" {
