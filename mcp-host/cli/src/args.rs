@@ -4,31 +4,13 @@ use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
-use clap::builder::styling::{AnsiColor, Styles};
 use clap::error::{ContextKind, ContextValue};
-use clap::{Args, CommandFactory, Parser, Subcommand, ValueHint};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 use crate::failure::{Exit, Outcome, Problem};
+use crate::help::{self, EXAMPLES, STYLES};
 use crate::options::Options;
 use crate::serve::ServeArgs;
-
-const STYLES: Styles = Styles::styled()
-    .header(AnsiColor::Green.on_default().bold())
-    .usage(AnsiColor::Green.on_default().bold())
-    .literal(AnsiColor::Cyan.on_default());
-
-const EXAMPLES: &str = "\
-Examples:
-  mcp-host demo
-  mcp-host check
-  mcp-host -c .mcp.json tools
-  mcp-host -c .mcp.json call crm search q=acme limit=5
-
-Exit codes:
-  0  done
-  1  the server answered with an error
-  2  wrong usage, a wrong config, or a refused caller
-  3  a server is unavailable";
 
 /// Check, call and serve the MCP servers in the config you already have
 #[derive(Parser)]
@@ -47,6 +29,9 @@ pub(crate) enum Command {
         /// Let skipped servers pass, for a CI without secrets
         #[arg(long)]
         allow_missing: bool,
+        /// Check each agent of this file, as `serve --agents` would serve it
+        #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath)]
+        agents: Option<PathBuf>,
     },
     /// Show what would be run or sent, and where each value comes from
     Explain {
@@ -60,9 +45,11 @@ pub(crate) enum Command {
     Status(Servers),
     /// List tools with their signatures
     Tools(ListArgs),
+    /// Show all that a tool says of itself, and a call to copy
+    Describe(ToolName),
     /// Call a tool
     Call(CallArgs),
-    /// Call tools from JSON Lines on stdin, over connections that stay open
+    /// Call, read and prompt from JSON Lines on stdin, over open connections
     Batch(BatchArgs),
     /// List resources and resource templates
     Resources(ListArgs),
@@ -122,11 +109,38 @@ pub(crate) struct ListArgs {
 }
 
 #[derive(Args)]
-pub(crate) struct CallArgs {
-    /// A server's name, or an http(s) URL
+pub(crate) struct ToolName {
+    /// A server's name or an http(s) URL, or else a tool's catalogue name such as crm__search
     pub(crate) server: String,
-    /// The tool's name
-    pub(crate) tool: String,
+    /// The tool's name, unless a catalogue name was given
+    pub(crate) tool: Option<String>,
+}
+
+impl ToolName {
+    fn may_be_in_catalogue(&self) -> bool {
+        self.server.contains("__") && !self.server.contains("://")
+    }
+
+    /// What was typed for the tool itself.
+    pub(crate) fn label(&self) -> &str {
+        self.tool.as_deref().unwrap_or(&self.server)
+    }
+
+    /// The server, as far as the words alone tell.
+    pub(crate) fn likely_server(&self) -> Result<String, Problem> {
+        match (&self.tool, self.server.split_once("__")) {
+            (Some(_), _) => Ok(self.server.clone()),
+            (None, Some((server, _))) if self.may_be_in_catalogue() => Ok(server.to_owned()),
+            _ => Err(Problem::usage("<TOOL> is missing")
+                .with_help("give SERVER TOOL, or a catalogue name such as crm__search")),
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct CallArgs {
+    #[command(flatten)]
+    pub(crate) name: ToolName,
     #[command(flatten)]
     pub(crate) arguments: Arguments,
     #[command(flatten)]
@@ -157,7 +171,8 @@ pub(crate) struct ReadArgs {
 
 #[derive(Args)]
 pub(crate) struct Arguments {
-    /// Arguments, typed as the schema says. KEY=@FILE reads a file, and @@ is a literal @
+    /// Arguments, typed as the schema says. A.B=VALUE sets a nested field, KEY=@FILE reads a file,
+    /// KEY=@- reads stdin, and @@ is a literal @
     #[arg(value_name = "KEY=VALUE")]
     pub(crate) pairs: Vec<String>,
     /// Arguments as a JSON object, from a file, or from stdin. KEY=VALUE wins over them
@@ -181,7 +196,17 @@ pub(crate) struct BatchArgs {
 
 impl Cli {
     pub(crate) fn from_process() -> Result<Self, clap::Error> {
-        Self::try_parse_from(command_first(std::env::args_os().collect())).map_err(without_hidden)
+        let words = command_first(std::env::args_os().collect());
+        let matches = help::grouped(Self::command()).try_get_matches_from(words);
+        let mut cli = Self::from_arg_matches(&matches.map_err(without_hidden)?)?;
+        // After a catalogue name, the word in the tool's place is the first argument.
+        if let Command::Call(CallArgs { name, arguments, .. }) = &mut cli.command
+            && name.may_be_in_catalogue()
+            && let Some(pair) = name.tool.take_if(|word| word.contains('='))
+        {
+            arguments.pairs.insert(0, pair);
+        }
+        Ok(cli)
     }
 }
 
@@ -202,7 +227,7 @@ fn without_hidden(mut error: clap::Error) -> clap::Error {
 
 /// Moves the command before the options. Of a repeatable option that stands on both sides of a
 /// command, clap would keep only the later values.
-fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
+pub(crate) fn command_first(mut words: Vec<OsString>) -> Vec<OsString> {
     let probe = Options::augment_args(clap::Command::new("")).allow_external_subcommands(true);
     let matches = probe.try_get_matches_from(&words).ok();
     let command = matches.as_ref().and_then(|matches| matches.subcommand());
@@ -233,6 +258,7 @@ impl Command {
             Self::Call(CallArgs { arguments, .. }) | Self::Prompt(PromptArgs { arguments, .. }) => {
                 arguments.files()
             }
+            Self::Check { agents, .. } => Vec::from_iter(agents.clone()),
             Self::Serve(args) => Vec::from_iter(args.agents.clone()),
             _ => Vec::new(),
         }
@@ -242,7 +268,8 @@ impl Command {
     pub(crate) fn servers(&self) -> Vec<&str> {
         match self {
             Self::Explain { server, .. }
-            | Self::Call(CallArgs { server, .. })
+            | Self::Describe(ToolName { server, .. })
+            | Self::Call(CallArgs { name: ToolName { server, .. }, .. })
             | Self::Read(ReadArgs { server, .. })
             | Self::Prompt(PromptArgs { server, .. })
             | Self::Login { server, .. }

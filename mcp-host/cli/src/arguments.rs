@@ -9,7 +9,10 @@ use serde_json::value::{RawValue, to_raw_value};
 use crate::args::Arguments;
 use crate::failure::Problem;
 use crate::input;
-use crate::schema::{Parameters, Schema};
+use crate::schema::{Field, Parameters, Schema};
+
+/// A schema that refers to itself would let a key lead on for ever.
+const MAX_DEPTH: usize = 64;
 
 /// Arguments that have been read, and wait for their types.
 pub(crate) struct Untyped {
@@ -21,16 +24,13 @@ pub(crate) struct Untyped {
 impl Untyped {
     /// Reads every file, so that a slip shows before a server is started.
     pub(crate) fn read(arguments: &Arguments) -> Result<Self, Problem> {
-        let object =
-            arguments.object.as_deref().map(|source| input::json_or_stdin(source, "--args"));
-        let object: Option<Box<RawValue>> = object.transpose()?;
-        if object.as_ref().is_some_and(|object| !object.get().starts_with('{')) {
-            return Err(Problem::usage("--args must be a JSON object"));
-        }
+        let object = arguments.object.as_deref();
+        let object = object.map(|source| input::object_or_stdin(source, "--args")).transpose()?;
         let mut pairs: Vec<(String, Vec<String>)> = Vec::new();
         for (index, pair) in arguments.pairs.iter().enumerate() {
             let (key, value) = split(pair).ok_or_else(|| not_a_pair(index, pair))?;
             let value = match value.strip_prefix('@') {
+                Some("-") => input::stdin()?,
                 Some(rest) if rest.starts_with('@') => rest.to_owned(),
                 Some(path) => input::file(path)
                     .map_err(|problem| problem.with_help("for a literal @, write @@"))?,
@@ -54,14 +54,61 @@ impl Untyped {
             return Ok(object.clone());
         }
         let mut object = self.object.as_deref().and_then(RawObject::parse).unwrap_or_default();
+        let mut earlier: Vec<Vec<&str>> = Vec::new();
         for (key, texts) in &self.pairs {
-            refuse_near_miss(key, parameters)?;
-            let value = value(parameters.get(key), texts)
-                .map_err(|cause| format!("argument `{key}` {cause}"))?;
-            object.insert(key, &value).map_err(|error| error.to_string())?;
+            let (path, schema) = locate(key, parameters)?;
+            if let Some(field) = earlier.iter().find(|field| field.starts_with(&path)) {
+                return Err(format!(
+                    "argument `{key}` would replace `{}`; give it first",
+                    field.join(".")
+                ));
+            }
+            let value =
+                value(schema, texts).map_err(|cause| format!("argument `{key}` {cause}"))?;
+            set(&mut object, &path, &value).map_err(|error| error.to_string())?;
+            earlier.push(path);
         }
         Ok(object.to_raw())
     }
+}
+
+/// The names that lead to what `key` sets, and its schema. A dot leads into a declared object,
+/// unless a field has the whole name.
+fn locate<'k, 'p>(
+    key: &'k str,
+    parameters: &'p Parameters,
+) -> Result<(Vec<&'k str>, Schema<'p>), String> {
+    let (mut path, mut rest) = (Vec::new(), key);
+    let (mut fields, mut others) = (parameters.fields(), parameters.undeclared());
+    while path.len() < MAX_DEPTH {
+        let declared =
+            |name: &str| fields.iter().find(|field| field.name == name).map(|it| it.schema);
+        if let Some(schema) = declared(rest) {
+            path.push(rest);
+            return Ok((path, schema));
+        }
+        let object = rest.rmatch_indices('.').find_map(|(dot, _)| {
+            Some((dot, declared(&rest[..dot]).filter(|schema| schema.is_object())?))
+        });
+        let Some((dot, object)) = object.filter(|(dot, _)| dot + 1 < rest.len()) else {
+            refuse_near_miss(key, rest, &fields)?;
+            path.push(rest);
+            return Ok((path, others));
+        };
+        path.push(&rest[..dot]);
+        (rest, fields, others) = (&rest[dot + 1..], object.fields(), object.undeclared());
+    }
+    Err(format!("a key leads more than {MAX_DEPTH} levels deep"))
+}
+
+fn set(object: &mut RawObject<'_>, path: &[&str], value: &RawValue) -> serde_json::Result<()> {
+    if let [name] = path {
+        return object.insert(name, value);
+    }
+    let mut inner = object.get(path[0]).and_then(RawObject::parse).unwrap_or_default();
+    set(&mut inner, &path[1..], value)?;
+    let inner = inner.to_raw();
+    object.insert(path[0], &inner)
 }
 
 impl Arguments {
@@ -103,15 +150,17 @@ fn value(schema: Schema<'_>, texts: &[String]) -> Result<Box<RawValue>, String> 
     }
 }
 
-/// A server would ignore `dryrun`, and run for real.
-fn refuse_near_miss(key: &str, parameters: &Parameters) -> Result<(), String> {
-    if parameters.names().any(|name| name == key) {
-        return Ok(());
-    }
-    match nearest(key, parameters.names()) {
-        Some(name) => Err(format!(
-            "no parameter is named `{key}`; did you mean `{name}`? --args sends any key as it is"
-        )),
-        None => Ok(()),
-    }
+/// A server would ignore `dryrun`, and run for real. `rest` is the end of `key`, and is no field.
+fn refuse_near_miss(key: &str, rest: &str, fields: &[Field<'_>]) -> Result<(), String> {
+    let whole = nearest(rest, fields.iter().map(|field| field.name)).map(str::to_owned);
+    let meant = whole.or_else(|| {
+        let (head, tail) = rest.split_once('.')?;
+        let objects = fields.iter().filter(|field| field.schema.is_object());
+        Some(format!("{}.{tail}", nearest(head, objects.map(|field| field.name))?))
+    });
+    let Some(meant) = meant else { return Ok(()) };
+    let start = &key[..key.len() - rest.len()];
+    Err(format!(
+        "no parameter is named `{key}`; did you mean `{start}{meant}`? --args sends any key as it is"
+    ))
 }

@@ -1,10 +1,12 @@
 //! The frame of every command that connects: set a host up, do the work, and always clean up.
 
 use mcp_host::config::{Level, State};
-use mcp_host::{Caller, Config, Handlers, Host, Server};
+use mcp_host::{Caller, Config, Handlers, Host, Listing, Server, Tool};
 use serde_json::Value;
 use tokio::runtime::Builder;
 
+use crate::answers::Answers;
+use crate::cache::CachedList;
 use crate::context::{Context, Search, Session, server_id, unknown_server};
 use crate::failure::{Failure, Outcome, Problem};
 use crate::login::Login;
@@ -52,6 +54,7 @@ pub(crate) fn run(
     work: impl AsyncFnOnce(&Client<'_>) -> Outcome,
 ) -> Outcome {
     let metadata = context.metadata()?;
+    let answers = Answers::read(&context.options)?;
     let config = context.load_config(Search::User)?;
     for (spec, file) in config.servers().iter().filter_map(|spec| Some((spec, spec.file()?))) {
         tracing::debug!(server = spec.id(), "read from {} as {}", file.display(), spec.dialect());
@@ -66,10 +69,14 @@ pub(crate) fn run(
         let handlers =
             if asks && needs.takes_questions { questions::handlers() } else { Handlers::new() };
         let started = context.session(config.clone(), scope, needs.login, |host| {
-            Ok(host.handlers(handlers).build())
+            Ok(host.handlers(answers.over(handlers)).build())
         })?;
         let host = session.insert(started).host.clone();
-        work(&Client { context, config, host, metadata }).await
+        let exit = work(&Client { context, config, host, metadata }).await?;
+        if needs.takes_questions {
+            answers.warn_of_unused();
+        }
+        Ok(exit)
     })
 }
 
@@ -110,6 +117,15 @@ impl Client<'_> {
         let server = self.find(caller, name)?;
         warn_of_entry(&server);
         Ok(server)
+    }
+
+    /// Lists the server's tools, and keeps them for later commands.
+    pub(crate) async fn tools(&self, server: &Server) -> Result<Listing<Tool>, mcp_host::Error> {
+        let tools = server.tools().await?;
+        if let Some(cached) = CachedList::of(self.context, self.metadata.as_ref(), server) {
+            cached.store(&tools);
+        }
+        Ok(tools)
     }
 
     fn find(&self, caller: &Caller, name: &str) -> Result<Server, Problem> {

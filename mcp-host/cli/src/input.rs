@@ -3,10 +3,12 @@
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use mcp_host::config::decode_text;
 use mcp_host::protocol::ReceiveLimits;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 
 use crate::failure::Problem;
 
@@ -44,13 +46,34 @@ pub(crate) fn json<T: DeserializeOwned>(source: &str, option: &str) -> Result<T,
     }
 }
 
-/// The same, or stdin for `-`.
-pub(crate) fn json_or_stdin<T: DeserializeOwned>(source: &str, option: &str) -> Result<T, Problem> {
-    if source != "-" {
-        return json(source, option);
+/// The same, where only an object will do.
+pub(crate) fn object(source: &str, option: &str) -> Result<Box<RawValue>, Problem> {
+    require_object(json(source, option)?, option)
+}
+
+/// The same, or stdin for `-` and `@-`.
+pub(crate) fn object_or_stdin(source: &str, option: &str) -> Result<Box<RawValue>, Problem> {
+    match source {
+        "-" | "@-" => require_object(parse(&stdin()?, option)?, option),
+        _ => object(source, option),
     }
-    let unreadable = |error| Problem::usage(format!("can't read stdin: {error}"));
-    parse(&read(io::stdin()).map_err(unreadable)?, option)
+}
+
+fn require_object(json: Box<RawValue>, option: &str) -> Result<Box<RawValue>, Problem> {
+    if json.get().starts_with('{') {
+        Ok(json)
+    } else {
+        Err(Problem::usage(format!("{option} must be a JSON object")))
+    }
+}
+
+/// All of stdin. A second reader would get nothing, and send that.
+pub(crate) fn stdin() -> Result<String, Problem> {
+    static IS_READ: AtomicBool = AtomicBool::new(false);
+    if IS_READ.swap(true, Ordering::Relaxed) {
+        return Err(Problem::usage("only one value can come from stdin"));
+    }
+    read(io::stdin()).map_err(|error| Problem::usage(format!("can't read stdin: {error}")))
 }
 
 fn parse<T: DeserializeOwned>(text: &str, option: &str) -> Result<T, Problem> {

@@ -1,12 +1,16 @@
 //! The `mcp-host` command: arguments in, text or JSON out. The rules are those of the libraries.
 
+mod answers;
 mod args;
 mod arguments;
+mod cache;
 mod client;
 mod commands;
+mod completion;
 mod content;
 mod context;
 mod failure;
+mod help;
 mod input;
 mod logging;
 mod login;
@@ -25,6 +29,7 @@ use crate::context::Context;
 use crate::failure::{Exit, Outcome, Problem};
 
 fn main() -> ExitCode {
+    completion::answer_shell();
     let (outcome, as_json) = match Cli::from_process() {
         Ok(cli) => {
             let as_json = cli.options.json || matches!(cli.command, Command::Batch(_));

@@ -8,6 +8,7 @@ use mcp_host::config::Dialect;
 
 const CONFIG: &str = "Config";
 const AGENT: &str = "Agent and caller";
+const QUESTIONS: &str = "What servers ask";
 const OUTPUT: &str = "Output";
 
 // Values that may be secret are taken as plain text and checked later, since clap would repeat
@@ -26,6 +27,10 @@ pub(crate) struct Options {
     /// Run a server named `stdio`, with no config
     #[arg(long, value_name = "'COMMAND ARG…'", global = true, help_heading = CONFIG)]
     pub(crate) stdio: Option<String>,
+
+    /// A variable for the server of --stdio. A bare NAME passes ours on
+    #[arg(long, value_name = "NAME[=VALUE]", global = true, help_heading = CONFIG)]
+    pub(crate) env: Vec<String>,
 
     /// Read configs in this host's dialect, whatever their path and shape suggest
     #[arg(long, value_name = "NAME", global = true, help_heading = CONFIG)]
@@ -65,6 +70,15 @@ pub(crate) struct Options {
     /// The caller's metadata, with _mcp_headers and _mcp_headers_by_server
     #[arg(long, value_name = "JSON|@FILE", global = true, help_heading = AGENT)]
     pub(crate) metadata: Option<String>,
+
+    /// Accept a form with this content. Repeat it for more forms
+    #[arg(long, value_name = "JSON|@FILE", global = true, help_heading = QUESTIONS)]
+    pub(crate) answer: Vec<String>,
+
+    /// Offer this directory as a root. Repeat it for more
+    #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+    #[arg(global = true, help_heading = QUESTIONS)]
+    pub(crate) root: Vec<PathBuf>,
 
     /// Write one JSON document to stdout, errors too
     #[arg(long, global = true, help_heading = OUTPUT)]

@@ -14,7 +14,7 @@ use crate::ui::{self, Label, Progress};
 
 #[derive(Serialize)]
 #[serde(tag = "action", rename_all = "lowercase")]
-enum Answer {
+pub(crate) enum Answer {
     Accept {
         #[serde(skip_serializing_if = "Option::is_none")]
         content: Option<Box<RawValue>>,

@@ -50,6 +50,17 @@ impl Parameters {
         Schema { root: &self.root, own }
     }
 
+    pub(crate) fn fields(&self) -> Vec<Field<'_>> {
+        let field =
+            |name| Field { name, schema: self.get(name), is_required: self.is_required(name) };
+        self.names().map(field).collect()
+    }
+
+    /// The schema of any other parameter.
+    pub(crate) fn undeclared(&self) -> Schema<'_> {
+        Schema { root: &self.root, own: &self.root["additionalProperties"] }
+    }
+
     /// `search(q: string, limit?: integer = 10)`, over several lines if a terminal is too narrow.
     pub(crate) fn signature(&self, name: &str) -> String {
         let parameter = |name: &str| {
@@ -70,6 +81,13 @@ impl Parameters {
     }
 }
 
+/// A parameter, or a property of an object within one.
+pub(crate) struct Field<'a> {
+    pub(crate) name: &'a str,
+    pub(crate) schema: Schema<'a>,
+    pub(crate) is_required: bool,
+}
+
 /// The schema of one value.
 #[derive(Clone, Copy)]
 pub(crate) struct Schema<'a> {
@@ -88,7 +106,64 @@ enum Form<'a> {
 
 impl<'a> Schema<'a> {
     pub(crate) fn text(self, key: &str) -> Option<&'a str> {
-        self.own[key].as_str()
+        self.keyword(key)?.as_str()
+    }
+
+    /// A keyword of its own, or of a schema that it refers to or may be.
+    pub(crate) fn keyword(self, key: &str) -> Option<&'a Value> {
+        let target =
+            self.own["$ref"].as_str().and_then(|it| self.root.pointer(it.strip_prefix('#')?));
+        self.own.get(key).or_else(|| target?.get(key)).or_else(|| {
+            self.forms().into_iter().find_map(|form| match form {
+                Form::Typed(_, schema) => schema.own.get(key),
+                _ => None,
+            })
+        })
+    }
+
+    /// The objects that the value may be.
+    fn objects(self) -> Vec<&'a Value> {
+        let object = |form| match form {
+            Form::Typed("object", object) => Some(object.own),
+            _ => None,
+        };
+        self.forms().into_iter().filter_map(object).collect()
+    }
+
+    pub(crate) fn is_object(self) -> bool {
+        !self.objects().is_empty()
+    }
+
+    /// Whether both lead to one object's schema, as where that contains itself.
+    pub(crate) fn is_same_object(self, other: Self) -> bool {
+        self.objects()
+            .first()
+            .zip(other.objects().first())
+            .is_some_and(|(a, b)| std::ptr::eq(*a, *b))
+    }
+
+    /// The properties of all the objects that it may be, the required ones first. Only one that
+    /// each of those requires counts as such.
+    pub(crate) fn fields(self) -> Vec<Field<'a>> {
+        let objects = self.objects();
+        let requires = |object: &Value, name| {
+            object["required"].as_array().is_some_and(|names| names.iter().any(|it| it == name))
+        };
+        let properties = objects.iter().filter_map(|it| it["properties"].as_object()).flatten();
+        let mut fields: Vec<_> = properties
+            .map(|(name, own)| {
+                let is_required = objects.iter().all(|object| requires(object, name.as_str()));
+                Field { name, schema: self.at(own), is_required }
+            })
+            .collect();
+        fields.sort_by_key(|field| (!field.is_required, field.name));
+        fields.dedup_by(|a, b| a.name == b.name && a.schema.own == b.schema.own);
+        fields
+    }
+
+    /// The schema of any other property.
+    pub(crate) fn undeclared(self) -> Self {
+        self.at(&self.objects().first().copied().unwrap_or(self.own)["additionalProperties"])
     }
 
     pub(crate) fn default(self) -> Option<&'a Value> {
@@ -105,8 +180,12 @@ impl<'a> Schema<'a> {
 
     /// The values to choose from, if no other is allowed.
     pub(crate) fn choices(self) -> Option<Vec<&'a Value>> {
-        let constant = |form| if let Form::Constant(value) = form { Some(value) } else { None };
-        self.forms().into_iter().map(constant).collect()
+        self.forms().into_iter().map(Form::constant).collect()
+    }
+
+    /// The values that it names, also beside other types.
+    pub(crate) fn constants(self) -> Vec<&'a Value> {
+        self.forms().into_iter().filter_map(Form::constant).collect()
     }
 
     /// What people are shown for one of the choices.
@@ -143,6 +222,8 @@ impl<'a> Schema<'a> {
                 forms.extend(self.at(own).types());
             } else if let Some(inner) = target.or_else(|| list("allOf")?.first()) {
                 pending.push(inner);
+            } else if own.get("properties").is_some() {
+                forms.push(Form::Typed("object", self.at(own)));
             } else {
                 forms.push(Form::Any);
             }
@@ -210,7 +291,11 @@ impl<'a> Schema<'a> {
     }
 }
 
-impl Form<'_> {
+impl<'a> Form<'a> {
+    fn constant(self) -> Option<&'a Value> {
+        if let Self::Constant(value) = self { Some(value) } else { None }
+    }
+
     fn fits(self, json: &str) -> bool {
         match self {
             Self::Any => true,

@@ -9,7 +9,7 @@ use serde_json::value::RawValue;
 
 use super::inventory::{Entry, Inventory};
 use crate::args::ListArgs;
-use crate::client::{self, Needs};
+use crate::client::{self, Client, Needs};
 use crate::context::{Context, NO_SERVERS};
 use crate::failure::{Exit, Outcome, Problem};
 use crate::schema::Parameters;
@@ -24,7 +24,7 @@ pub(super) trait Item: Sized {
     /// The JSON keys that such items stand under.
     const KEYS: &[&str];
 
-    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error>;
+    async fn fetch(client: &Client<'_>, server: &Server) -> Result<Fetched<Self>, Error>;
     fn definition(&self) -> &RawValue;
     /// How it is used, on a line or a few.
     fn usage(&self) -> String;
@@ -50,7 +50,8 @@ pub(super) fn run<T: Item>(context: &Context, args: &ListArgs) -> Outcome {
     client::run(context, Needs::lists(names), async |client| {
         let servers = client.servers(names)?;
         let progress = Progress::start("Connecting");
-        let visits = servers.iter().map(|server| Entry::visit(client, server, T::fetch(server)));
+        let visits =
+            servers.iter().map(|server| Entry::visit(client, server, T::fetch(client, server)));
         let (mut entries, fetched): (Vec<_>, Vec<_>) = join_all(visits).await.into_iter().unzip();
         drop(progress);
         let is_complete = fetched.iter().flatten().all(|list| list.is_complete)
@@ -158,8 +159,8 @@ impl Item for Tool {
     const NOUN: &str = "tool";
     const KEYS: &[&str] = &["tools"];
 
-    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error> {
-        server.tools().await.map(Fetched::from)
+    async fn fetch(client: &Client<'_>, server: &Server) -> Result<Fetched<Self>, Error> {
+        client.tools(server).await.map(Fetched::from)
     }
 
     fn definition(&self) -> &RawValue {
@@ -175,7 +176,7 @@ impl Item for Prompt {
     const NOUN: &str = "prompt";
     const KEYS: &[&str] = &["prompts"];
 
-    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error> {
+    async fn fetch(_: &Client<'_>, server: &Server) -> Result<Fetched<Self>, Error> {
         server.prompts().await.map(Fetched::from)
     }
 
@@ -197,7 +198,7 @@ impl Item for Readable {
     const NOUN: &str = "resource";
     const KEYS: &[&str] = &["resources", "resource_templates"];
 
-    async fn fetch(server: &Server) -> Result<Fetched<Self>, Error> {
+    async fn fetch(_: &Client<'_>, server: &Server) -> Result<Fetched<Self>, Error> {
         let (resources, templates) =
             try_join(server.resources(), server.resource_templates()).await?;
         let is_complete = resources.is_complete() && templates.is_complete();

@@ -3,13 +3,12 @@
 use clap::CommandFactory;
 
 use crate::args::Cli;
+use crate::completion;
 use crate::failure::{Exit, Outcome, Problem};
 use crate::ui;
 
 pub(super) fn completions(shell: clap_complete::Shell) -> Outcome {
-    let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "mcp-host", &mut script);
-    ui::print(script)?;
+    ui::print(completion::script(shell)?)?;
     Ok(Exit::Done)
 }
 

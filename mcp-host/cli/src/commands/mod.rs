@@ -3,28 +3,45 @@
 mod auth;
 mod batch;
 mod check;
+mod check_agents;
 mod demo;
+mod describe;
 mod explain;
 mod inventory;
 mod list;
 mod manual;
 mod request;
 mod status;
+mod target;
 
 use mcp_host::{Prompt, Tool};
 
 use crate::args::Command;
-use crate::context::Context;
+use crate::cache;
+use crate::context::{Context, server_id};
 use crate::failure::Outcome;
 
 pub(crate) fn run(command: &Command, context: &Context) -> Outcome {
+    let outcome = dispatch(command, context);
+    // What a server lists may depend on who is logged in.
+    if let Command::Login { server, .. } | Command::Logout { server } = command {
+        cache::forget(server_id(server));
+    }
+    outcome
+}
+
+fn dispatch(command: &Command, context: &Context) -> Outcome {
     match command {
-        Command::Check { allow_missing } => check::run(context, *allow_missing),
+        Command::Check { allow_missing, agents: None } => check::run(context, *allow_missing),
+        Command::Check { allow_missing, agents: Some(file) } => {
+            check_agents::run(context, file, *allow_missing)
+        }
         Command::Explain { server, reveal } => explain::run(context, server, *reveal),
         Command::Status(servers) => status::run(context, servers),
         Command::Tools(args) => list::run::<Tool>(context, args),
         Command::Resources(args) => list::run::<list::Readable>(context, args),
         Command::Prompts(args) => list::run::<Prompt>(context, args),
+        Command::Describe(name) => describe::run(context, name),
         Command::Call(args) => request::call(context, args),
         Command::Read(args) => request::read(context, args),
         Command::Prompt(args) => request::prompt(context, args),

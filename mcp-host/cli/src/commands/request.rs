@@ -8,6 +8,7 @@ use mcp_host::config::Diagnostic;
 use mcp_host::{ErrorKind, PromptMessage, Request, Server, ServerState};
 use tracing::Level;
 
+use super::target::ToolTarget;
 use crate::args::{CallArgs, PromptArgs, ReadArgs};
 use crate::arguments::Untyped;
 use crate::client::{self, Needs};
@@ -19,16 +20,18 @@ use crate::ui::{self, Label, Progress};
 
 pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
     let arguments = Untyped::read(&args.arguments)?;
-    let mut renderer = Renderer::new(&args.saving, &args.tool)?;
-    client::run(context, Needs::server(&args.server), async |client| {
-        let server = client.server(&client.caller()?, &args.server)?;
+    let (likely_server, label) = (args.name.likely_server()?, args.name.label());
+    let mut renderer = Renderer::new(&args.saving, label)?;
+    client::run(context, Needs::server(&likely_server), async |client| {
+        let target = ToolTarget::find(client, &args.name).await?;
         let parameters = match arguments.needs_types() {
-            true => parameters(&server, &args.tool).await?,
+            true => parameters(&target).await?,
             false => Parameters::default(),
         };
-        let arguments = arguments.typed(&parameters).map_err(|cause| mistyped(&server, cause))?;
-        let request = server.call(&args.tool, arguments);
-        let result = send(context, &server, request, format!("Calling {}", args.tool)).await?;
+        let server = &target.server;
+        let arguments = arguments.typed(&parameters).map_err(|cause| mistyped(server, cause))?;
+        let result =
+            send(context, server, target.call(arguments), format!("Calling {label}")).await?;
         let output = if context.options.json {
             renderer.save_all(|| result.content());
             ui::json(&result)
@@ -39,7 +42,7 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
         };
         ui::print_async(output).await?;
         if result.is_error() && !context.options.json {
-            ui::tell(Label::Error, &format!("tool `{}` reported a failure", args.tool));
+            ui::tell(Label::Error, &format!("tool `{label}` reported a failure"));
         }
         Ok(renderer.finish().max(if result.is_error() { Exit::ServerError } else { Exit::Done }))
     })
@@ -47,9 +50,9 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
 
 /// A tool that can't be called has none. The call is left to be refused by the host, which knows
 /// the cause and records it.
-async fn parameters(server: &Server, tool: &str) -> Result<Parameters, Problem> {
+async fn parameters(target: &ToolTarget<'_>) -> Result<Parameters, Problem> {
     let _progress = Progress::start("Connecting");
-    match server.tool(tool).await {
+    match target.tool().await {
         Ok(tool) => Ok(Parameters::of_schema(&tool.input_schema())),
         Err(error) => match error.kind() {
             ErrorKind::NotFound | ErrorKind::Skipped | ErrorKind::Config => {
@@ -133,7 +136,7 @@ fn mistyped(server: &Server, cause: String) -> Problem {
 }
 
 /// Adds what to do about an entry that is skipped or invalid.
-fn explained(error: mcp_host::Error, server: &Server) -> Problem {
+pub(super) fn explained(error: mcp_host::Error, server: &Server) -> Problem {
     let is_about_entry = matches!(error.kind(), ErrorKind::Skipped | ErrorKind::Config);
     let help = server.resolution().diagnostics().iter().find_map(Diagnostic::help);
     help.filter(|_| is_about_entry).into_iter().fold(error.into(), Problem::with_help)

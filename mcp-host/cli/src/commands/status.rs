@@ -39,7 +39,7 @@ pub(super) fn run(context: &Context, Servers { names }: &Servers) -> Outcome {
 
 async fn measure(client: &Client<'_>, server: &Server) -> (Entry, Measure) {
     let start = Instant::now();
-    let (mut entry, tools) = Entry::visit(client, server, server.tools()).await;
+    let (mut entry, tools) = Entry::visit(client, server, client.tools(server)).await;
     let measure = tools.map(|tools| (tools.len(), start.elapsed()));
     if let Some((count, time)) = measure {
         entry.add("tool_count", &count);

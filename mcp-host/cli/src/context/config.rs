@@ -35,8 +35,8 @@ impl Context {
             let found = if project { loader.project_files() } else { Vec::new() };
             loader.load_all(found.iter().chain(&named))?
         };
-        if let Some(line) = &self.options.stdio {
-            config = config.with_server(ServerSpec::stdio("stdio", line));
+        if let Some(spec) = self.stdio_server()? {
+            config = config.with_server(spec);
         }
         if let Some(url) = &self.url {
             let add = |spec: ServerSpec, (name, value)| spec.with_header(name, value);
@@ -102,7 +102,8 @@ impl Context {
         let Ok(real) = output.canonicalize() else { return Ok(()) };
         let loader = self.loader();
         inputs.extend(self.options.env_file.iter().cloned());
-        inputs.extend(self.options.metadata.as_deref().and_then(input::named_file));
+        let sources = self.options.metadata.iter().chain(&self.options.answer);
+        inputs.extend(sources.filter_map(|source| input::named_file(source)));
         let read = [self.config_files(), inputs, loader.user_files(), loader.project_files()];
         if read.iter().flatten().any(|path| path.canonicalize().is_ok_and(|path| path == real)) {
             let output = output.display();

@@ -9,8 +9,8 @@ mod session;
 use std::path::Path;
 
 pub(crate) use config::Search;
-use mcp_host::Agent;
 use mcp_host::config::AgentIdentity;
+use mcp_host::{Agent, ServerSpec};
 pub(crate) use names::{NO_SERVERS, find_entry, unknown_server};
 use recorder::Recorder;
 pub(crate) use session::Session;
@@ -38,14 +38,23 @@ impl Context {
         if urls.next().is_some() {
             return Err(Problem::usage("only one URL can stand for a server"));
         }
-        let mut context = Self { options, url, recorder: Recorder::default() };
+        let is_service = matches!(command, Command::Serve(_));
+        if is_service && !(options.answer.is_empty() && options.root.is_empty()) {
+            return Err(Problem::usage(
+                "`serve` passes questions to its clients, so it takes no --answer or --root",
+            ));
+        }
+        let mut context = Self { url, ..Self::without_records(options) };
         let Options { trace, wire, .. } = &context.options;
         for path in trace.iter().chain(wire) {
             context.refuse_to_overwrite(path, command.input_files())?;
         }
-        let is_service = matches!(command, Command::Serve(_));
         context.recorder = Recorder::open(trace.as_deref(), wire.as_deref(), is_service)?;
         Ok(context)
+    }
+
+    pub(crate) fn without_records(options: Options) -> Self {
+        Self { options, url: None, recorder: Recorder::default() }
     }
 
     /// Completes the trace file.
@@ -73,21 +82,59 @@ impl Context {
         agent_dir: Option<&Path>,
     ) -> Problem {
         let Some(server) = problem.wants_login() else { return problem };
-        let Options { config, project, dialect, env_file, input, .. } = &self.options;
+        let command = self.command_line("login", server, agent_id, agent_dir);
+        problem.and(format_args!("run `{command}`"))
+    }
+
+    /// A command on `server` with this run's config. A word in capitals stands for what may be a
+    /// secret.
+    pub(crate) fn command_line(
+        &self,
+        command: &str,
+        server: &str,
+        agent_id: Option<&str>,
+        agent_dir: Option<&Path>,
+    ) -> String {
+        let Options { config, project, stdio, env, dialect, env_file, input, .. } = &self.options;
         let path = |path: &Path| path.display().to_string();
-        let input_id = |pair: &String| format!("{}=VALUE", pair.split('=').next().unwrap_or(""));
+        let masked = |pair: &String| match pair.split_once('=') {
+            Some((name, _)) => format!("{name}=VALUE"),
+            None => pair.clone(),
+        };
         let options = (config.iter().map(|file| ("-c", path(file))))
+            .chain(stdio.iter().map(|_| ("--stdio", "COMMAND".to_owned())))
+            .chain(env.iter().map(|pair| ("--env", masked(pair))))
             .chain(dialect.map(|dialect| ("--dialect", dialect.to_string())))
             .chain(env_file.iter().map(|file| ("--env-file", path(file))))
-            .chain(input.iter().map(|pair| ("--input", input_id(pair))))
+            .chain(input.iter().map(|pair| ("--input", masked(pair))))
             .chain(agent_id.map(|id| ("--agent-id", id.to_owned())))
             .chain(agent_dir.map(|dir| ("--agent-dir", path(dir))));
-        // A URL may hold a secret, so it is not repeated.
         let server = if self.url.is_some() && server == URL_ID { "URL" } else { server };
-        let mut command = format!("mcp-host login {}", quoted(server));
-        command.extend(options.map(|(name, value)| format!(" {name} {}", quoted(&value))));
-        command.extend(project.then_some(" --project"));
-        problem.and(format_args!("run `{command}`"))
+        let mut line = format!("mcp-host {command} {}", quoted(server));
+        line.extend(options.map(|(name, value)| format!(" {name} {}", quoted(&value))));
+        line.extend(project.then_some(" --project"));
+        line
+    }
+
+    /// The server of `--stdio` and `--env`.
+    fn stdio_server(&self) -> Result<Option<ServerSpec>, Problem> {
+        let Options { stdio, env, .. } = &self.options;
+        let Some(line) = stdio else {
+            let stray = || {
+                Problem::usage("--env is for the server of --stdio").with_help(
+                    "a config's server takes `env`, and --env-file fills its placeholders",
+                )
+            };
+            return if env.is_empty() { Ok(None) } else { Err(stray()) };
+        };
+        let mut spec = ServerSpec::stdio("stdio", line);
+        for pair in env {
+            spec = match pair.split_once('=') {
+                Some((name, value)) => spec.with_env(name, value),
+                None => spec.with_env(pair, format!("${{{pair}}}")),
+            };
+        }
+        Ok(Some(spec))
     }
 }
 
@@ -120,6 +167,6 @@ fn is_url(typed: &str) -> bool {
     })
 }
 
-fn quoted(word: &str) -> String {
+pub(crate) fn quoted(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into_owned()
 }

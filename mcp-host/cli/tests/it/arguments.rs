@@ -10,7 +10,11 @@ struct Form {
 
 impl Form {
     fn new() -> Self {
-        let schema = json!({"type": "object", "$defs": {"Zip": {"type": "string"}}, "properties": {
+        let place = json!({"type": "object", "properties": {
+            "zip": {"type": "string"}, "floor": {"type": "integer"}, "within": {"$ref": "#/$defs/Place"},
+        }});
+        let definitions = json!({"Zip": {"type": "string"}, "Place": place});
+        let schema = json!({"type": "object", "$defs": definitions, "properties": {
             "text": {"type": "string"},
             "zip": {"$ref": "#/$defs/Zip"},
             "note": {"anyOf": [{"type": "string"}, {"type": "null"}]},
@@ -21,6 +25,8 @@ impl Form {
             "ids": {"type": "array", "items": {"type": "integer"}},
             "tags": {"type": "array", "items": {"type": "string"}},
             "filter": {"type": "object"},
+            "where": {"anyOf": [{"$ref": "#/$defs/Place"}, {"type": "null"}]},
+            "where.exact": {"type": "string"},
         }});
         let server = Script::legacy().tool(json!({"name": "form", "inputSchema": schema})).http();
         Self { sandbox: Sandbox::with_servers([("s", server.entry())]), server }
@@ -53,6 +59,16 @@ fn values_take_their_types_from_the_schema_and_keep_their_digits_and_order() {
         ("ids=1 text=a=b ids=2", r#"{"ids":[1,2],"text":"a=b"}"#),
         (r#"'filter={"b":1,"a":2}'"#, r#"{"filter":{"b":1,"a":2}}"#),
         ("x=5 y=05 w=word v=True", r#"{"x":5,"y":"05","w":"word","v":"True"}"#),
+        (
+            "where.zip=12345 where.within.floor=2",
+            r#"{"where":{"zip":"12345","within":{"floor":2}}}"#,
+        ),
+        (
+            "where.exact=1 text.lang=en other.key=1",
+            r#"{"where.exact":"1","text.lang":"en","other.key":1}"#,
+        ),
+        (r#"'filter={"z":1.0}' filter.a.b=2"#, r#"{"filter":{"z":1.0,"a.b":2}}"#),
+        (r#"--args '{"where":{"floor":1}}' where.zip=1"#, r#"{"where":{"floor":1,"zip":"1"}}"#),
         ("text=@@home", r#"{"text":"@home"}"#),
         (r#"--args '{"z":1.0e2,"count":1}' count=2"#, r#"{"z":1.0e2,"count":2}"#),
     ] {
@@ -71,6 +87,11 @@ fn wrong_arguments_are_named_and_nothing_is_sent() {
         ("ids=1 ids=x", "`ids` must be of type integer[]"),
         ("tags=[a,b]", "not valid JSON"),
         ("filter=[]", "`filter` must be of type object"),
+        ("where.floor=top", "`where.floor` must be of type integer"),
+        ("where.within.flor=1", "did you mean `where.within.floor`?"),
+        ("wehre.zip=1", "did you mean `where.zip`?"),
+        ("where.zip=1 where={}", "would replace `where.zip`"),
+        ("text=@- note=@-", "only one value can come from stdin"),
         ("text=a text=b", "given twice"),
         ("text=a loose", "argument 2 is not KEY=VALUE"),
         (r#"'{"text":"a=b"}'"#, "JSON goes after --args"),
@@ -110,4 +131,6 @@ fn files_and_stdin_give_arguments_however_they_were_saved() {
     form.last_received(r#"{"text":"é"}"#);
     form.sandbox.run_with_input("-c mcp.json call s form --args -", "{\"b\":1,\"a\":2}\n").exits(0);
     form.last_received(r#"{"b":1,"a":2}"#);
+    form.sandbox.run_with_input("-c mcp.json call s form text=@-", utf16("é\n")).exits(0);
+    form.last_received(r#"{"text":"é\n"}"#);
 }

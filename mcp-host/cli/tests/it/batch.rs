@@ -156,3 +156,21 @@ fn input_gives_the_same_answers_however_it_was_saved() {
         json!([[null, "line 1: it is not valid UTF-8 text; save it as UTF-8"], ["Ċé", null]])
     );
 }
+
+#[test]
+fn a_line_may_read_a_resource_or_get_a_prompt() {
+    let server = Script::legacy().stdio();
+    let sandbox = Sandbox::with_servers([("s", server.entry())]);
+    let lines = [
+        json!({"server": "s", "resource": "test://text"}),
+        json!({"server": "s", "prompt": "greet", "arguments": {"name": "team"}}),
+        json!({"server": "s", "resource": "test://text", "arguments": {}}),
+        json!({"server": "s", "tool": "echo", "prompt": "greet"}),
+    ];
+    let batch = sandbox.run_with_input(BATCH, lines.map(|line| format!("{line}\n")).concat());
+    let replies = replies(&batch.exits(2).prints("takes no `arguments`").prints("only one of"));
+    assert_eq!(replies[0]["result"]["contents"][0]["uri"], "test://text");
+    assert_eq!(replies[1]["result"]["messages"][0]["content"]["text"], "Hello, team!");
+    let record = server.record();
+    assert_eq!([record.messages("resources/read").len(), record.calls("echo").len()], [1, 0]);
+}

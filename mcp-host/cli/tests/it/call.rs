@@ -166,3 +166,16 @@ fn an_error_says_whether_the_tool_may_have_run() {
         assert!(error["kind"].is_string() && error["may_have_run"] == expected, "{error}");
     }
 }
+
+#[test]
+fn a_catalogue_name_stands_for_the_server_and_the_tool() {
+    let (server, other) = (Script::modern().tool("odd.name").stdio(), Script::modern().stdio());
+    let sandbox = Sandbox::with_servers([("s", server.entry()), ("a__b", other.entry())]);
+    sandbox.run("-c mcp.json call s__add a=1 b=2").exits(0).prints("3");
+    sandbox.run("-c mcp.json call s__ecoh").exits(2).says("did you mean");
+    let described = sandbox.run("-c mcp.json describe s odd.name").exits(0).stdout;
+    let altered = described.split(['(', ')']).nth(1).unwrap();
+    sandbox.run(&format!("-c mcp.json call {altered}")).exits(0);
+    assert!(server.record().runs("odd.name").len() == 1 && other.record().is_empty());
+    sandbox.run("-c mcp.json call a__b echo text=hi").exits(0).prints("hi");
+}

@@ -38,7 +38,7 @@ fn run_console_examples(sandbox: &Sandbox, page: &str) -> usize {
     let examples: Vec<_> = examples.split("\n$ ").skip(1).collect();
     for example in &examples {
         let (line, shown) = example.split_once('\n').unwrap_or((example, ""));
-        let mut shell = shell(sandbox, &format!("{line} 2>&1"));
+        let mut shell = shell(sandbox, &format!("exec 2>&1; {line}"));
         let actual = Running::start(shell.env("MCP_HOST_CONFIG", "mcp.json")).finish().stdout;
         assert!(matches(shown, &actual), "$ {line}\n{actual}");
     }

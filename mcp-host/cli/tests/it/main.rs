@@ -1,11 +1,16 @@
 //! Tests of the real binary.
 
+mod answers;
 mod arguments;
 mod batch;
 mod call;
 mod callers;
 mod check;
+mod check_agents;
+#[cfg(unix)]
+mod completion;
 mod demo;
+mod describe;
 mod discovery;
 #[cfg(unix)]
 mod docs;

@@ -4,17 +4,16 @@ use serde_json::json;
 use crate::support::Sandbox;
 
 #[test]
-fn every_command_has_help_and_a_place_in_the_man_page_and_the_completions() {
+fn every_command_has_help_and_a_place_in_the_man_page_and_the_help() {
     let sandbox = Sandbox::new();
     let page = sandbox.run("man").exits(0).prints(".TH mcp-host 1").prints(r"allow\-missing");
-    let scripts = ["bash", "zsh", "fish", "powershell"]
-        .map(|shell| sandbox.run(&format!("completions {shell}")).exits(0));
-    let commands = "check explain status tools call batch resources read prompts prompt login \
+    let help = sandbox.run("--help").exits(0).prints("\nUse them:\n  call ").prints("--config");
+    let commands = "check explain status tools describe call batch resources read prompts prompt login \
                     logout serve demo completions";
     for command in commands.split_whitespace() {
         sandbox.run(&format!("{command} --help")).exits(0).prints("--json").prints("--config");
         assert!(page.stdout.contains(&format!("\n{command}\n")), "{command}");
-        assert!(scripts.iter().all(|script| script.stdout.contains(command)), "{command}");
+        assert_eq!(help.stdout.matches(&format!("\n  {command} ")).count(), 1, "{command}");
     }
     sandbox.run("--version").exits(0).prints(env!("CARGO_PKG_VERSION"));
 }
@@ -25,6 +24,10 @@ fn wrong_usage_exits_with_2_and_is_json_when_that_was_asked_for() {
     for (line, cause) in [
         ("chek", "chek"),
         ("call crm", "<TOOL>"),
+        ("check --env A=1", "--stdio"),
+        ("status --answer []", "must be a JSON object"),
+        ("status --root mcp.json", "not a directory"),
+        ("serve --root .", "takes no --answer or --root"),
         ("check --timeout soon", "90s"),
         ("check --timeout 0", "above zero"),
         ("check --timeout 1e18", "within a year"),

@@ -10,11 +10,17 @@ use crate::failure::Problem;
 
 pub(super) struct Line {
     pub(super) server: String,
-    pub(super) tool: String,
+    pub(super) subject: Subject,
     pub(super) arguments: Option<Box<RawValue>>,
     pub(super) agent: Option<AgentChoice>,
     /// `null` replaces the options' caller with none.
     pub(super) metadata: Option<Value>,
+}
+
+pub(super) enum Subject {
+    Tool(String),
+    Resource(String),
+    Prompt(String),
 }
 
 /// The line's id, which even a bad line may have, and the rest of it.
@@ -35,16 +41,32 @@ pub(super) fn parse(
 }
 
 fn line(object: &RawObject<'_>) -> Result<Line, String> {
-    only(object, &["id", "server", "tool", "arguments", "agent", "metadata"])?;
-    let required = |key| member(object, key, "a string")?.ok_or(format!("`{key}` is missing"));
+    only(
+        object,
+        &["id", "server", "tool", "resource", "prompt", "arguments", "agent", "metadata"],
+    )?;
     let metadata = object.get("metadata").map(|json| serde_json::from_str(json.get()));
     Ok(Line {
-        server: required("server")?,
-        tool: required("tool")?,
+        server: member(object, "server", "a string")?.ok_or("`server` is missing")?,
+        subject: subject(object)?,
         arguments: object.get("arguments").map(ToOwned::to_owned),
         agent: object.get("agent").filter(|json| json.get() != "null").map(agent).transpose()?,
         metadata: metadata.transpose().map_err(|error| format!("`metadata`: {error}"))?,
     })
+}
+
+fn subject(object: &RawObject<'_>) -> Result<Subject, String> {
+    let name = |key| member(object, key, "a string");
+    match (name("tool")?, name("resource")?, name("prompt")?) {
+        (Some(tool), None, None) => Ok(Subject::Tool(tool)),
+        (None, None, Some(prompt)) => Ok(Subject::Prompt(prompt)),
+        (None, Some(_), None) if object.get("arguments").is_some_and(|it| it.get() != "null") => {
+            Err("a `resource` takes no `arguments`".to_owned())
+        }
+        (None, Some(uri), None) => Ok(Subject::Resource(uri)),
+        (None, None, None) => Err("`tool`, `resource` or `prompt` is missing".to_owned()),
+        _ => Err("only one of `tool`, `resource` and `prompt` may be given".to_owned()),
+    }
 }
 
 fn agent(json: &RawValue) -> Result<AgentChoice, String> {

@@ -1,4 +1,4 @@
-//! `batch`: calls from JSON Lines on stdin, answered in order on stdout.
+//! `batch`: requests from JSON Lines on stdin, answered in order on stdout.
 
 mod agents;
 mod line;
@@ -6,15 +6,16 @@ mod reader;
 
 use std::sync::Arc;
 
-use futures_util::future::try_join;
-use mcp_host::{Request, ToolResult};
+use futures_util::TryFutureExt;
+use futures_util::future::{BoxFuture, try_join};
+use mcp_host::{PromptResult, Request, ResourceResult, ToolResult};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio::task::JoinHandle;
 
 use self::agents::{AgentChoice, Agents};
-use self::line::Line;
+use self::line::{Line, Subject};
 use crate::args::BatchArgs;
 use crate::client::{self, Client, Needs};
 use crate::context::Context;
@@ -24,7 +25,16 @@ use crate::ui;
 /// How many answers each of the other calls in flight may pile up behind a slow one.
 const BACKLOG: usize = 8;
 
-type Answer = Result<ToolResult, Problem>;
+type Answer = Result<Output, Problem>;
+type Sending = BoxFuture<'static, Result<Output, mcp_host::Error>>;
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Output {
+    Tool(ToolResult),
+    Resource(ResourceResult),
+    Prompt(PromptResult),
+}
 
 /// A line that has been read, and not yet answered.
 struct Pending {
@@ -34,7 +44,7 @@ struct Pending {
 }
 
 /// A call on a task of its own. It is cancelled when this is dropped.
-struct Call(JoinHandle<Result<ToolResult, mcp_host::Error>>);
+struct Call(JoinHandle<Result<Output, mcp_host::Error>>);
 
 impl Drop for Call {
     fn drop(&mut self) {
@@ -46,7 +56,7 @@ impl Drop for Call {
 struct Reply<'a> {
     id: Option<&'a RawValue>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    result: Option<&'a ToolResult>,
+    result: Option<&'a Output>,
     #[serde(skip_serializing_if = "Option::is_none")]
     error: Option<&'a Problem>,
 }
@@ -92,10 +102,7 @@ async fn acquire(semaphore: &Arc<Semaphore>) -> OwnedSemaphorePermit {
     Arc::clone(semaphore).acquire_owned().await.expect("the semaphore is never closed")
 }
 
-fn request(
-    agents: &mut Agents<'_>,
-    line: Line,
-) -> Result<(Request<ToolResult>, AgentChoice), Problem> {
+fn request(agents: &mut Agents<'_>, line: Line) -> Result<(Sending, AgentChoice), Problem> {
     let client = agents.client;
     let choice = line.agent.unwrap_or_else(|| AgentChoice::of_options(&client.context.options));
     let metadata = line.metadata.as_ref().or(client.metadata.as_ref()).filter(|it| !it.is_null());
@@ -104,7 +111,19 @@ fn request(
         Some(metadata) => agent.caller(metadata)?.server(&line.server)?,
         None => agent.server(&line.server)?,
     };
-    Ok((client.context.logged(server.call(&line.tool, line.arguments)), choice))
+    let context = client.context;
+    let sending = match &line.subject {
+        Subject::Tool(name) => sending(context, server.call(name, line.arguments), Output::Tool),
+        Subject::Resource(uri) => sending(context, server.read_resource(uri), Output::Resource),
+        Subject::Prompt(name) => {
+            sending(context, server.get_prompt(name, line.arguments), Output::Prompt)
+        }
+    };
+    Ok((sending, choice))
+}
+
+fn sending<T: 'static>(context: &Context, request: Request<T>, wrap: fn(T) -> Output) -> Sending {
+    Box::pin(IntoFuture::into_future(context.logged(request)).map_ok(wrap))
 }
 
 async fn write_replies(
@@ -115,7 +134,7 @@ async fn write_replies(
     while let Some(Pending { id, call, _place }) = pending.recv().await {
         let answer = answer(context, call).await;
         worst = worst.max(match &answer {
-            Ok(result) if result.is_error() => Exit::ServerError,
+            Ok(Output::Tool(result)) if result.is_error() => Exit::ServerError,
             Ok(_) => Exit::Done,
             Err(problem) => problem.exit(),
         });
