@@ -1,51 +1,40 @@
 #![doc = include_str!("../README.md")]
 
+// Each imports only those after it: api, request, agent, upstream, then pool and client, then the rest.
 mod agent;
-mod builder;
-mod caller;
-mod catalogue;
-mod connection;
-mod error;
-mod host;
-mod json;
-mod limits;
-mod mailbox;
-mod notices;
-mod questions;
-mod quota;
+mod api;
+mod client;
+mod identity;
+mod limiter;
+mod model;
+mod pool;
 mod request;
-mod results;
-mod server;
-mod server_info;
-mod shared;
-mod subscription;
-mod suggest;
 mod trace;
-mod watch;
+mod upstream;
 
-pub use agent::{Agent, AgentHandle};
-pub use builder::HostBuilder;
-pub use caller::{Caller, metadata};
-pub use catalogue::{Catalogue, Listing, Prompt, Resource, ResourceTemplate, Tool};
-pub use error::{CleanupError, Error, ErrorKind};
-pub use host::Host;
-pub use json::RawObject;
-pub use limits::Limits;
+pub use agent::Agent;
+pub use api::{
+    AgentHandle, Caller, Host, HostBuilder, Notifications, PreparedReload, Reload, Request, Server,
+    Subscription, Watch,
+};
+pub use identity::{Handlers, Identity, Question, User};
+pub use limiter::{Holder, Limiter, Permit};
 pub use mcp_config::{self as config, Config, ServerSpec};
-pub use mcp_host_core::{self as protocol, ProtocolVersion, RpcError, Secret, TransportKind};
+pub use mcp_host_core::{
+    self as protocol, BoxFuture, ProtocolVersion, RawObject, RpcError, Secret, TransportKind,
+};
 #[cfg(feature = "http")]
 pub use mcp_transport_http::HttpConnector;
 #[cfg(feature = "oauth")]
 pub use mcp_transport_oauth as oauth;
-pub use notices::{LogLevel, LogMessage, Progress};
-pub use questions::{Handlers, Question};
-pub use request::{InputRequired, Request, Step};
-pub use results::{Completion, Content, PromptMessage, PromptResult, ResourceResult, ToolResult};
-pub use server::Server;
-pub use server_info::{ServerInfo, ServerState};
-pub use subscription::{ResourceUpdate, Subscription};
+pub use model::{
+    Catalogue, Change, CleanupError, Completion, Content, Error, ErrorKind, InputRequired,
+    ItemKind, Limits, ListChange, ListVersion, Listing, LogLevel, LogMessage, Notification, Part,
+    Progress, Prompt, PromptMessage, PromptResult, RawResult, Resource, ResourceResult,
+    ResourceTemplate, ResourceUpdate, ServerInfo, ServerState, Step, Tool, ToolResult, metadata,
+};
+pub use request::{Interceptor, Invocation, ListEntry, Outcome};
 pub use trace::{Trace, TraceEvent, WireRecord};
-pub use watch::{Change, ListChange, Watch};
 
 /// Runs the manual's examples.
 #[cfg(doctest)]

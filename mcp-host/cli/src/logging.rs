@@ -20,7 +20,9 @@ pub(crate) enum Format {
 
 pub(crate) fn init(options: &Options, format: Format) {
     // Other crates log host names and headers, so no setting lets them in.
-    let ours = filter_fn(|metadata| metadata.target().starts_with("mcp_"));
+    // Commands themselves report the entries that they need and can't use.
+    let is_shown = |target: &str| target.starts_with("mcp_") && target != "mcp_host::config";
+    let ours = filter_fn(move |metadata| is_shown(metadata.target()));
     let registry = tracing_subscriber::registry().with(ours).with(targets(options));
     _ = match format {
         Format::Text => tracing::subscriber::set_global_default(registry.with(Tidy)),

@@ -1,71 +1,93 @@
-//! An agent's servers, as resolved at one moment. A reload makes a new table.
+//! An agent's servers, as resolved at one moment. A table that is in use never changes.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 
 use http::HeaderName;
-use mcp_config::{Config, Resolution, Scope, ServerSpec, State};
+use indexmap::IndexMap;
+use mcp_config::{Resolution, ResolvedServer, Scope, ServerSpec, State};
 use mcp_host_core::Scrubber;
+use smol_str::SmolStr;
+use url::Url;
 
-use crate::catalogue::names::{self, Address};
-use crate::connection::Target;
-use crate::shared::Tenant;
-use crate::suggest::unknown_name;
-use crate::{Agent, Error, ErrorKind, trace};
+use crate::model::names::{self, Address};
+use crate::model::{Error, ErrorKind, unknown_name};
+use crate::upstream::{AgentContext, Forwarding, Upstream};
 
+#[derive(Clone, Default)]
 pub(crate) struct Table {
-    pub(crate) agent: Agent,
-    pub(crate) slots: Vec<Arc<Slot>>,
+    pub(super) passthrough: bool,
+    slots: IndexMap<SmolStr, Arc<Slot>, foldhash::fast::RandomState>,
+    /// How many entries each origin has.
+    origins: HashMap<String, usize>,
+    /// Built on first use, since most agents never need it.
+    index: OnceLock<Index>,
+}
+
+#[derive(Clone)]
+struct Index {
     /// The names beyond the standard six that callers may bring.
-    pub(crate) extra_headers: HashSet<HeaderName>,
-    pub(crate) warned_of_origins: AtomicBool,
-    by_id: foldhash::HashMap<String, usize>,
-    by_tag: OnceLock<HashMap<u32, Vec<usize>>>,
-    urls: OnceLock<HashSet<String>>,
+    extra_headers: HashSet<HeaderName>,
+    by_tag: HashMap<u32, Vec<usize>>,
+    urls: HashSet<String>,
 }
 
 /// One entry, and what it resolved to.
 pub(crate) struct Slot {
-    pub(crate) spec: ServerSpec,
     pub(crate) resolution: Resolution,
-    pub(crate) target: Option<Arc<Target>>,
+    pub(crate) upstream: Option<Arc<Upstream>>,
 }
 
 impl Table {
-    pub(super) fn new(agent: Agent, slots: Vec<Arc<Slot>>) -> Self {
-        let specs = || slots.iter().map(|slot| &slot.spec);
-        Self {
-            agent,
-            extra_headers: specs().flat_map(ServerSpec::caller_header_names).cloned().collect(),
-            by_id: specs().enumerate().map(|(index, spec)| (spec.id().to_owned(), index)).collect(),
-            slots,
-            warned_of_origins: AtomicBool::new(false),
-            by_tag: OnceLock::new(),
-            urls: OnceLock::new(),
-        }
+    pub(super) fn new(passthrough: bool) -> Self {
+        Self { passthrough, ..Self::default() }
     }
 
-    /// The host's entries that `agent` may use, under its own.
-    pub(super) fn specs(base: &Config, agent: &Agent) -> Vec<ServerSpec> {
-        let allowed: Option<HashSet<&str>> =
-            agent.servers.as_ref().map(|ids| ids.iter().map(String::as_str).collect());
-        let own = |id: &str| agent.config.as_ref().and_then(|config| config.server(id));
-        let hosts = base.servers().iter().filter_map(|spec| {
-            let is_allowed = allowed.as_ref().is_none_or(|ids| ids.contains(spec.id()));
-            own(spec.id()).or(is_allowed.then_some(spec))
-        });
-        let added = agent.config.iter().flat_map(|config| config.servers());
-        hosts.chain(added.filter(|spec| base.server(spec.id()).is_none())).cloned().collect()
+    /// Returns the slot whose place it takes.
+    pub(super) fn insert(&mut self, slot: Arc<Slot>) -> Option<Arc<Slot>> {
+        if let Some(origin) = slot.origin() {
+            *self.origins.entry(origin).or_default() += 1;
+        }
+        let replaced = self.slots.insert(slot.id().into(), slot);
+        self.forget(replaced)
+    }
+
+    pub(super) fn remove(&mut self, id: &str) -> Option<Arc<Slot>> {
+        let removed = self.slots.shift_remove(id);
+        self.forget(removed)
+    }
+
+    fn forget(&mut self, slot: Option<Arc<Slot>>) -> Option<Arc<Slot>> {
+        self.index.take();
+        if let Some(origin) = slot.as_deref().and_then(Slot::origin) {
+            match self.origins.get_mut(&origin) {
+                Some(count @ 2..) => *count -= 1,
+                _ => drop(self.origins.remove(&origin)),
+            }
+        }
+        slot
+    }
+
+    pub(super) fn forwarding(&self) -> Forwarding {
+        Forwarding { passthrough: self.passthrough, has_several_origins: self.origins.len() > 1 }
+    }
+
+    /// In the config's order.
+    pub(crate) fn slots(&self) -> impl Iterator<Item = &Arc<Slot>> {
+        self.slots.values()
+    }
+
+    pub(crate) fn upstreams(&self) -> impl Iterator<Item = &Arc<Upstream>> {
+        self.slots().filter_map(|slot| slot.upstream.as_ref())
     }
 
     pub(crate) fn get(&self, id: &str) -> Option<&Arc<Slot>> {
-        self.by_id.get(id).map(|&index| &self.slots[index])
+        self.slots.get(id)
     }
 
     pub(crate) fn require(&self, id: &str) -> Result<&Arc<Slot>, Error> {
         self.get(id).ok_or_else(|| {
-            let known = self.slots.iter().map(|slot| slot.spec.id());
+            let known = self.slots.keys().map(SmolStr::as_str);
             Error::new(ErrorKind::NotFound, unknown_name("server", id, known, &Scrubber::new()))
         })
     }
@@ -81,86 +103,107 @@ impl Table {
                 return Ok((self.require(server)?, Some(item)));
             }
             Some(Address::Altered { server_tag }) => {
-                let tagged = self.by_tag().get(&server_tag).into_iter().flatten();
+                let tagged = self.index().by_tag.get(&server_tag).into_iter().flatten();
                 tagged
-                    .map(|&index| &self.slots[index])
-                    .find(|slot| catalogue_name.starts_with(&names::server_prefix(slot.spec.id())))
+                    .map(|&at| &self.slots[at])
+                    .find(|slot| catalogue_name.starts_with(&names::server_prefix(slot.id())))
             }
             None => None,
         };
         slot.map(|slot| (slot, None)).ok_or_else(|| {
-            let unknown = unknown_name(
-                "catalogue entry",
-                catalogue_name,
-                std::iter::empty(),
-                &Scrubber::new(),
-            );
+            let unknown = unknown_name("catalogue entry", catalogue_name, [], &Scrubber::new());
             Error::new(ErrorKind::NotFound, unknown).and("such names have the form SERVER__NAME")
         })
     }
 
-    fn by_tag(&self) -> &HashMap<u32, Vec<usize>> {
-        self.by_tag.get_or_init(|| {
+    pub(super) fn asks_for_header(&self, name: &HeaderName) -> bool {
+        self.index().extra_headers.contains(name)
+    }
+
+    /// Whether some entry resolved to this URL, which is in normal form.
+    pub(super) fn has_url(&self, url: &str) -> bool {
+        self.index().urls.contains(url)
+    }
+
+    fn index(&self) -> &Index {
+        self.index.get_or_init(|| {
             let mut by_tag: HashMap<_, Vec<_>> = HashMap::new();
-            for (index, slot) in self.slots.iter().enumerate() {
-                by_tag.entry(names::tag(slot.spec.id())).or_default().push(index);
+            for (at, id) in self.slots.keys().enumerate() {
+                by_tag.entry(names::tag(id)).or_default().push(at);
             }
-            by_tag
+            Index {
+                extra_headers: self
+                    .slots()
+                    .flat_map(|slot| slot.spec().caller_header_names())
+                    .cloned()
+                    .collect(),
+                by_tag,
+                urls: self.slots().filter_map(|slot| slot.url()).map(String::from).collect(),
+            }
         })
-    }
-
-    pub(crate) fn targets(&self) -> impl Iterator<Item = &Arc<Target>> {
-        self.slots.iter().filter_map(|slot| slot.target.as_ref())
-    }
-
-    /// Whether some server resolved to this URL, which is in normal form.
-    pub(crate) fn has_url(&self, url: &str) -> bool {
-        let urls = || self.targets().filter_map(|target| Some(target.url()?.as_str().into()));
-        self.urls.get_or_init(|| urls().collect()).contains(url)
     }
 }
 
 impl Slot {
-    /// Resolves `spec`. This is the only way to a [`Target`], so no path can miss a rule. If the
-    /// values are those of `previous`, its connections are kept.
+    /// Resolves `spec`. This is the only way to an [`Upstream`], so no path can miss a rule. That of
+    /// `previous` is kept if its connections will do.
     pub(super) fn resolve(
-        tenant: &Arc<Tenant>,
-        spec: ServerSpec,
+        agent: &Arc<AgentContext>,
+        spec: &ServerSpec,
         scope: &Scope,
         previous: Option<&Arc<Self>>,
-    ) -> Self {
+    ) -> Arc<Self> {
         let resolution = spec.resolve(scope);
-        let target = resolution.server().map(|server| {
-            let kept = previous.and_then(|slot| slot.target.as_ref());
-            let kept = kept.filter(|target| target.server == *server);
-            kept.cloned().unwrap_or_else(|| Target::new(tenant, server.clone()))
+        let upstream = resolution.server().map(|server| {
+            let kept =
+                previous.and_then(|slot| slot.upstream.as_ref()).filter(|it| it.can_serve(server));
+            kept.cloned().unwrap_or_else(|| Upstream::new(agent, server))
         });
-        let slot = Self { spec, resolution, target };
-        if previous.is_none_or(|previous| !slot.is_same_as(previous)) {
-            trace::unavailable(tenant, &slot);
-        }
-        slot
+        Arc::new(Self { resolution, upstream })
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        self.spec().id()
+    }
+
+    pub(crate) fn spec(&self) -> &ServerSpec {
+        self.resolution.spec()
     }
 
     pub(super) fn is_same_as(&self, other: &Self) -> bool {
-        match (&self.target, &other.target) {
-            (Some(own), Some(other)) => Arc::ptr_eq(own, other),
-            (None, None) => self.resolution.reason() == other.resolution.reason(),
-            _ => false,
-        }
+        let (own, other) = (&self.resolution, &other.resolution);
+        (own.server(), own.reason(), own.url()) == (other.server(), other.reason(), other.url())
+    }
+
+    fn url(&self) -> Option<Url> {
+        Url::parse(self.resolution.url()?.expose()).ok()
+    }
+
+    /// Whether it is an HTTP server whose URL is not known.
+    pub(super) fn lacks_url(&self) -> bool {
+        self.spec().has_url()
+            && self.resolution.url().is_none()
+            && self.resolution.state() != State::Disabled
+    }
+
+    /// An entry that can't be used counts too, or switching one off would send its callers'
+    /// credentials to the one that is left. An unknown origin differs from all others.
+    fn origin(&self) -> Option<String> {
+        let known = self.url().map(|url| url[..url::Position::BeforePath].to_owned());
+        self.spec().has_url().then(|| known.unwrap_or_else(|| format!("that of {}", self.id())))
     }
 
     /// The server to connect to, or why there is none.
-    pub(crate) fn ready(&self) -> Result<&Arc<Target>, Error> {
-        self.target.as_ref().ok_or_else(|| {
+    pub(crate) fn ready(&self) -> Result<(&Arc<Upstream>, &ResolvedServer), Error> {
+        self.upstream.as_ref().zip(self.resolution.server()).ok_or_else(|| {
             let reason = self.resolution.reason().unwrap_or_default();
             let (kind, message) = match self.resolution.state() {
                 State::Invalid => (ErrorKind::Config, format!("invalid: {reason}")),
                 State::Disabled => (ErrorKind::Skipped, "disabled in its config".to_owned()),
                 _ => (ErrorKind::Skipped, format!("skipped: {reason}")),
             };
-            Error::of_server(kind, self.spec.id(), message)
-                .with(|details| details.missing = self.resolution.missing().to_vec())
+            Error::of_server(kind, self.id(), message)
+                .with(|it| it.missing = self.resolution.missing().to_vec())
         })
     }
 }

@@ -1,240 +1,147 @@
-//! Takes a request from its name to its result.
+//! One attempt, on a connection that has been checked out.
 
 use std::sync::Arc;
+use std::time::Duration;
 
-use parking_lot::Mutex;
-use serde::Serialize;
+use mcp_host_core::RawObject;
 use serde_json::value::RawValue;
-use smol_str::SmolStr;
+use tokio::time::timeout;
 
-use super::input::{self, Resumption, Step};
-use crate::agent::Slot;
-use crate::connection::{Ask, Attempts, Fault, Lease, Members, Options};
-use crate::json::members_of;
-use crate::server::not_listed;
-use crate::trace::CallRecord;
-use crate::{Caller, Error, RawObject, Server, Tool};
+use super::route::Routed;
+use super::{Action, Response};
+use crate::client::{Failure, Request, timed_out};
+use crate::identity::HeaderSource;
+use crate::model::json::member;
+use crate::model::{Error, ErrorKind, Item, ItemKind, List, Step, Tool, classify};
+use crate::pool::Pooled;
+use crate::upstream::{Connection, Freshness, Sender, Subscribed};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Call,
-    Read,
-    Prompt,
-    Complete,
-}
-
-impl Kind {
-    pub(super) fn method(self) -> &'static str {
-        match self {
-            Self::Call => "tools/call",
-            Self::Read => "resources/read",
-            Self::Prompt => "prompts/get",
-            Self::Complete => "completion/complete",
-        }
-    }
-}
-
-/// The tool, resource or prompt. A completion names its own among its parameters.
-pub(super) struct Subject {
-    slot: Result<Arc<Slot>, Error>,
-    name: SmolStr,
-    /// Whether `name` is a catalogue name that only the server's list can explain.
-    is_altered: bool,
-}
-
-impl Subject {
-    pub(super) fn on(server: &Server, name: &str) -> Self {
-        Self { slot: Ok(Arc::clone(&server.slot)), name: name.into(), is_altered: false }
-    }
-
-    pub(super) fn in_catalogue(caller: &Caller, name: &str) -> Self {
-        let located = caller
-            .table()
-            .and_then(|table| table.locate(name).map(|(slot, item)| (Arc::clone(slot), item)));
-        let item = located.as_ref().ok().and_then(|(_, item)| *item);
-        let slot = located.map(|(slot, _)| slot);
-        Self { slot, name: item.unwrap_or(name).into(), is_altered: item.is_none() }
-    }
-}
-
-/// Makes a call's arguments from its tool's definition.
-type Composer = Box<dyn FnOnce(&Tool) -> Result<String, Error> + Send>;
-
-pub(super) struct Job {
-    /// The mutex is never locked. It makes the job `Sync`, which the composer need not be.
-    pub(super) composer: Mutex<Option<Composer>>,
-    pub(super) kind: Kind,
-    pub(super) caller: Caller,
-    pub(super) options: Options,
-    pub(super) resumption: Option<Resumption>,
-    subject: Subject,
-    arguments: Option<String>,
-    /// The first thing that was wrong while the request was being put together.
-    mistake: Option<Error>,
-}
-
-impl Job {
-    pub(super) fn new(
-        kind: Kind,
-        caller: &Caller,
-        subject: Subject,
-        arguments: &impl Serialize,
-    ) -> Self {
-        let (arguments, mistake) = match super::object(arguments, "the arguments") {
-            Ok(arguments) => (Some(arguments).filter(|_| kind != Kind::Read), None),
-            Err(mistake) => (None, Some(mistake)),
-        };
-        let (caller, options) = (caller.clone(), Options::default());
-        Self {
-            kind,
-            caller,
-            options,
-            resumption: None,
-            composer: Mutex::new(None),
-            subject,
-            arguments,
-            mistake,
-        }
-    }
-
-    pub(super) fn check<T>(&mut self, outcome: Result<T, Error>) -> Option<T> {
-        outcome.map_err(|mistake| self.mistake.get_or_insert(mistake)).ok()
-    }
-
-    /// With `answers`, rounds of `input_required` go to the handlers until the result is complete.
-    pub(super) async fn run(&mut self, answers: bool) -> Result<Step<Box<RawValue>>, Error> {
-        let slot = self.subject.slot.as_deref().ok();
-        let mut record =
-            CallRecord::new(self.kind == Kind::Call, &self.caller, slot, &self.subject.name);
-        // Outlives the record of the result, so that the trace has that before any closing.
-        let mut lease = None;
-        let outcome = self.rounds(answers, &mut record, &mut lease).await;
-        record.finish(&outcome);
-        outcome
-    }
-
-    async fn rounds(
-        &mut self,
-        answers: bool,
-        record: &mut CallRecord,
-        lease: &mut Option<Lease>,
-    ) -> Result<Step<Box<RawValue>>, Error> {
-        self.mistake.take().map_or(Ok(()), Err)?;
-        let slot = self.subject.slot.as_ref().map_err(Error::clone)?;
-        if self.subject.is_altered {
-            let tool = Box::pin(self.caller.tool(&self.subject.name)).await?;
-            self.subject.name = tool.name().into();
-            record.rename(tool.name());
-        }
-        if let Some(compose) = self.composer.get_mut().take() {
-            let server = Server::new(&self.caller, slot);
-            let tool = Box::pin(server.tool(&self.subject.name)).await?;
-            self.arguments = Some(compose(&tool)?);
-        }
-        let (mut attempts, mut round) = (Attempts::new(&self.caller, slot)?, 0);
-        loop {
-            let result = self.attempt(&mut attempts, record, lease).await?;
-            let target = &attempts.target;
-            let input = match input::classify(result, target)? {
-                Step::InputRequired(input) if answers => input,
-                step => return Ok(step),
-            };
-            round += 1;
-            let answered = input.answer(round, target, &self.caller, &self.options);
-            self.resumption = Some(Box::pin(answered).await?);
-            attempts.next_round();
-        }
-    }
-
-    async fn attempt(
-        &self,
-        attempts: &mut Attempts<'_>,
-        record: &mut CallRecord,
-        held: &mut Option<Lease>,
-    ) -> Result<Box<RawValue>, Error> {
-        let name = self.subject.name.as_str();
-        let mut spelled = String::new();
-        let members = self.members(&mut spelled);
-        loop {
-            // Checked on each attempt, since a reload may have changed the filter.
-            if self.kind == Kind::Call && !attempts.target.server.allows_tool_name(name) {
-                return Err(not_listed::<Tool>(
-                    &attempts.target,
-                    &self.caller,
-                    name,
-                    [].into_iter(),
-                ));
+pub(super) async fn send(
+    routed: &mut Routed<'_>,
+    sender: &Arc<Sender>,
+    connection: &Pooled<Connection>,
+) -> Result<Response, Failure> {
+    Ok(match routed.operation.action.clone() {
+        Action::Send { is_raw } => {
+            let result = send_message(routed, sender, connection).await;
+            if result.as_ref().err().is_none_or(|failure| failure.error.kind() == ErrorKind::Rpc) {
+                connection.note_served();
             }
-            // A later round keeps its session, which a reload or closing lets it finish on.
-            let lease = match held {
-                Some(lease) => &*lease,
-                None => held.insert(attempts.lease().await?),
-            };
-            let sent = async {
-                let tool = self.tool(attempts, lease).await?;
-                record.sending(attempts, self.arguments.as_deref());
-                let ask = Ask {
-                    name: (self.kind != Kind::Complete).then_some(name),
-                    tool: tool.as_ref().zip(self.arguments.as_deref()),
-                    options: Some(&self.options),
-                    members: Members::Pieces(&members),
-                    method: self.kind.method(),
-                };
-                lease.request(&ask, &attempts.pass, Some(&self.caller)).await
-            };
-            match sent.await {
-                Ok(result) => return Ok(result),
-                Err(fault) => attempts.repair(lease, fault).await?,
+            let result = result?;
+            let is_final = is_raw && member(&result, "resultType") != Some("input_required");
+            Response::Result(if is_final { Step::Complete(result) } else { classify(result)? })
+        }
+        Action::List(kind) => Response::List(connection.list(kind, sender).await?),
+        Action::Find { kind, freshness, by_catalogue_name } => Response::Item(
+            find(routed, sender, connection, kind, freshness, by_catalogue_name).await?,
+        ),
+        Action::Connect => {
+            if connection.is_watched() {
+                connection.follow_changes().await;
             }
-            *held = None;
+            Response::Connected(connection.info.clone())
         }
-    }
+        Action::Ping => {
+            let (client, params) = (&connection.client, RawObject::default());
+            let (request, timeouts) =
+                (Request::new(client.revision().ping, &params), routed.upstream.timeouts(None));
+            Response::Result(Step::Complete(
+                Box::pin(client.request(&request, sender.clone(), timeouts)).await?,
+            ))
+        }
+        Action::Subscribe(updates) => {
+            let subscribed =
+                Box::pin(Subscribed::open(connection, sender, routed.name(), &updates));
+            Response::Subscribed(Box::new(subscribed.await?))
+        }
+    })
+}
 
-    /// The tool to call. One that the server does not list, after one fresh look, is refused.
-    async fn tool(&self, attempts: &Attempts<'_>, lease: &Lease) -> Result<Option<Tool>, Fault> {
-        if self.kind != Kind::Call {
-            return Ok(None);
-        }
-        let name = self.subject.name.as_str();
-        if let Some(tool) = lease.lists.tools.peek(name) {
-            return Ok(Some(tool));
-        }
-        let listing = lease.list_within::<Tool>(self.options.timeout, &attempts.pass);
-        let list = Box::pin(listing).await?;
-        let known = list.items.iter().map(Tool::name);
-        let unlisted = || not_listed::<Tool>(&attempts.target, &self.caller, name, known);
-        Ok(Some(list.get(name).ok_or_else(unlisted)?.clone()))
+async fn send_message(
+    routed: &mut Routed<'_>,
+    sender: &Arc<Sender>,
+    connection: &Connection,
+) -> Result<Box<RawValue>, Failure> {
+    let tool = match routed.operation.called_tool() {
+        Some(_) => Some(Tool(
+            find(routed, sender, connection, ItemKind::Tool, Freshness::Any, false).await?,
+        )),
+        None => None,
+    };
+    if let Some((judged, tool)) = routed.judged_tool.as_ref().zip(tool.as_ref())
+        && judged.raw().get() != tool.raw().get()
+    {
+        let message =
+            "the tool's definition changed after the call was checked, so it was not sent";
+        return Err(routed.upstream.error(ErrorKind::Protocol, message).into());
     }
+    if routed.upstream.retired.is_cancelled() && !routed.is_answering {
+        return Err(Error::replaced().into());
+    }
+    if !routed.record.is_sent() {
+        record_sending(routed, sender);
+    }
+    let (operation, caller) = (&*routed.operation, routed.caller.details());
+    let of_handlers =
+        operation.observer.handlers.as_ref().filter(|_| operation.capabilities.is_none());
+    let of_handlers = of_handlers.map(|handlers| handlers.capabilities());
+    let request = Request {
+        meta: Some(&operation.meta),
+        // A completion names its prompt or resource only in its body.
+        name: operation.name.as_deref().filter(|_| operation.method != "completion/complete"),
+        tool: tool.as_ref(),
+        capabilities: operation
+            .capabilities
+            .as_deref()
+            .or(of_handlers.as_deref())
+            .or(caller.capabilities.as_deref()),
+        log_level: operation.observer.on_log.as_ref().map(|(level, _)| *level),
+        party: Some(routed.caller.party()),
+        ..Request::new(&operation.method, &operation.params)
+    };
+    connection
+        .client
+        .request(&request, sender.clone(), routed.upstream.timeouts(operation.timeout))
+        .await
+}
 
-    /// The pieces of the members of `params`. One that has to be written out goes into `spelled`.
-    fn members<'a>(&'a self, spelled: &'a mut String) -> [&'a str; 6] {
-        if self.kind == Kind::Complete {
-            *spelled = self.completion_members();
-            return [spelled, "", "", "", "", ""];
-        }
-        let mut name = self.subject.name.as_str();
-        if name.bytes().any(|byte| byte < b' ' || byte == b'"' || byte == b'\\') {
-            *spelled = crate::json::to_raw(name).to_string();
-            name = &spelled[1..spelled.len() - 1];
-        }
-        let key = if self.kind == Kind::Read { r#""uri":""# } else { r#""name":""# };
-        let (label, arguments) =
-            self.arguments.as_deref().map_or(("", ""), |it| (r#","arguments":"#, it));
-        [
-            key,
-            name,
-            "\"",
-            label,
-            arguments,
-            self.resumption.as_ref().map_or("", Resumption::members),
-        ]
-    }
+/// The item that the request names. One that the server does not list is refused.
+async fn find(
+    routed: &Routed<'_>,
+    sender: &Sender,
+    connection: &Connection,
+    kind: ItemKind,
+    freshness: Freshness,
+    by_catalogue_name: bool,
+) -> Result<Arc<Item>, Failure> {
+    let name = routed.name();
+    let find = |list: &List| match by_catalogue_name {
+        true => list.items.iter().find(|item| item.catalogue_name == name).cloned(),
+        false => list.get(name).cloned(),
+    };
+    let lookup = connection.list_for_lookup(kind, freshness, sender, |list| find(list).is_none());
+    let list = match routed.operation.timeout {
+        None => lookup.await?,
+        Some(limit) => timeout(limit, lookup).await.map_err(|_| late(routed, kind, limit))??,
+    };
+    Ok(find(&list).ok_or_else(|| routed.not_listed(kind, Some(&list), by_catalogue_name))?)
+}
 
-    /// The user's parameters, less `_meta`, which the host writes.
-    fn completion_members(&self) -> String {
-        let mut params = self.arguments.as_deref().and_then(RawObject::read).unwrap_or_default();
-        params.remove("_meta");
-        let resumption = self.resumption.as_ref().map_or("", Resumption::members);
-        [members_of(&params.to_raw()), resumption].concat().trim_start_matches(',').to_owned()
+fn late(routed: &Routed<'_>, kind: ItemKind, limit: Duration) -> Error {
+    timed_out(routed.upstream.id(), kind.terms().method, limit, "timeout")
+}
+
+fn record_sending(routed: &mut Routed<'_>, sender: &Sender) {
+    let (server, changes) = (routed.upstream.id(), &sender.headers.changes);
+    for name in &changes.dropped {
+        tracing::warn!(
+            "server `{server}`: header `{name}` was left out, since the caller gave no value for it"
+        );
     }
+    if routed.caller.details().headers.source != HeaderSource::None
+        && routed.server.endpoint().url().is_some()
+    {
+        routed.upstream.agent.tracer.headers_applied(server, routed.record, changes);
+    }
+    routed.record.sending(routed.operation.params.get("arguments"));
 }

@@ -2,15 +2,13 @@
 
 use std::time::SystemTime;
 
-use mcp_host_core::Scrubber;
+use mcp_host_core::{RawObject, Scrubber};
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::sink::Record;
-use crate::RawObject;
-use crate::json::{scrubbed, to_raw};
-use crate::shared::Tenant;
+use crate::model::json::{scrubbed, to_raw};
 
 const MAX_CHARS: usize = 4096;
 
@@ -112,7 +110,7 @@ impl Fields {
     pub(super) fn with(mut self, key: &str, value: &(impl Serialize + ?Sized)) -> Self {
         let value = to_raw(value);
         if value.get() != "null" {
-            self.0.set(key, value);
+            self.0.set(key.to_owned(), value);
         }
         self
     }
@@ -133,19 +131,7 @@ impl Fields {
         self.0.get_as(key) == Some(true)
     }
 
-    fn into_event(self, kind: &'static str) -> TraceEvent {
+    pub(super) fn into_event(self, kind: &'static str) -> TraceEvent {
         TraceEvent { kind, json: self.0.to_raw() }
-    }
-}
-
-/// Records an event, which is built only if there is a sink.
-pub(super) fn emit(
-    tenant: &Tenant,
-    kind: &'static str,
-    server_id: Option<&str>,
-    fill: impl FnOnce(Fields) -> Fields,
-) {
-    if let Some(sink) = &tenant.shared.trace {
-        sink.record(fill(Fields::event(kind, server_id, tenant.id.as_deref())).into_event(kind));
     }
 }

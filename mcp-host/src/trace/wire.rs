@@ -1,15 +1,13 @@
 //! The log of every message, and of what servers write beside them.
 
-use std::borrow::Cow;
-
+use mcp_host_core::Scrubber;
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::Tracer;
 use super::event::Fields;
 use super::sink::Record;
-use crate::caller::Values;
-use crate::connection::Target;
-use crate::json::{scrubbed, to_raw};
+use crate::model::json::{scrubbed, to_raw};
 
 #[derive(Clone, Copy)]
 pub(crate) enum Channel {
@@ -55,19 +53,18 @@ impl Record for WireRecord {
     }
 }
 
-/// Logs a message or a line, whose text is built only if there is a sink.
-pub(crate) fn wire<'a>(
-    target: &Target,
-    caller: &Values,
-    channel: Channel,
-    text: impl FnOnce() -> Cow<'a, str>,
-) {
-    let Some(sink) = &target.shared().wire else { return };
-    let record = Fields::event(channel.as_str(), Some(target.id()), target.tenant.id.as_deref());
-    let (text, scrubber) = (text(), target.scrubber(caller));
-    let record = match channel {
-        Channel::Sent | Channel::Received => record.with("message", &scrubbed(&text, &scrubber)),
-        Channel::Stderr | Channel::Stray => record.with("text", &scrubber.scrub(&text)),
-    };
-    sink.record(WireRecord(to_raw(&record)));
+impl Tracer {
+    pub(crate) fn logs_wire(&self) -> bool {
+        self.sinks.wire.is_some()
+    }
+
+    pub(crate) fn wire(&self, server_id: &str, channel: Channel, text: &str, scrubber: &Scrubber) {
+        let Some(sink) = &self.sinks.wire else { return };
+        let record = Fields::event(channel.as_str(), Some(server_id), self.agent_id.as_deref());
+        let record = match channel {
+            Channel::Sent | Channel::Received => record.with("message", &scrubbed(text, scrubber)),
+            Channel::Stderr | Channel::Stray => record.with("text", &scrubber.scrub(text)),
+        };
+        sink.record(WireRecord(to_raw(&record)));
+    }
 }

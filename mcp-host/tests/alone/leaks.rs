@@ -320,7 +320,6 @@ async fn fail_early(dir: &Path) {
         json!({"_mcp_headers_by_server": {format!("{origin}/?key={secret}"): {}}}),
     ] {
         show_outcome(agent.caller(&metadata));
-        show_outcome(agent.call("down__echo", ()).for_caller(&metadata).await);
     }
     host.shutdown().await.unwrap();
 }

@@ -2,6 +2,7 @@
 
 use http::HeaderMap;
 use mcp_host::{Caller, ErrorKind, metadata};
+use mcp_host_testkit::{Action, Rule, TestServer};
 use serde_json::{Map, Value, json};
 
 use crate::support::Kind::*;
@@ -141,7 +142,8 @@ async fn a_block_by_name_or_url_is_laid_over_the_global_one_for_that_server_alon
         },
     });
     for (server, token) in [("named", "one"), ("located", "two"), ("other", "all")] {
-        let echo = echoed(agent.call(&format!("{server}__echo"), ()).for_caller(&metadata)).await;
+        let echo =
+            echoed(agent.caller(&metadata).unwrap().call(&format!("{server}__echo"), ())).await;
         assert_eq!(
             [&echo["headers"]["authorization"], &echo["headers"]["x-user-id"]],
             [token, "u"]
@@ -182,15 +184,88 @@ async fn the_headers_of_an_incoming_request_go_only_where_an_entry_asks() {
     .await;
 }
 
-#[test]
-fn a_credential_that_would_reach_several_origins_gets_a_warning() {
-    for (second, warns) in [("https://a.example/2", false), ("https://b.example/", true)] {
-        let log = Log::start();
-        let agent = agent_on(json!({"a": {"url": "https://a.example/1"}, "b": {"url": second}}));
-        agent.caller(&json!({"_mcp_headers": {"Cookie": "c"}})).unwrap();
-        let text = log.text();
-        assert_eq!(text.contains("passthrough") && text.contains("_mcp_headers_by_server"), warns);
+#[tokio::test]
+async fn with_several_origins_a_credential_goes_only_where_it_is_asked_for() {
+    let (quiet, asking, reading) = (ModernHttp.plain(), LegacyHttp.plain(), ModernHttp.plain());
+    let agent = agent_on(json!({
+        "quiet": quiet.entry(),
+        "asking": asking.entry_with(json!({"passthrough": true})),
+        "reading": reading.entry_with(json!({"headers": {"X-Key": "${header:Authorization}"}})),
+    }));
+    let headers = json!({"Authorization": "token-of-u", "Cookie": "cookie-of-u", "X-User-Id": "u"});
+    let caller = agent.caller(&json!({"_mcp_headers": headers})).unwrap();
+    assert!(caller.tools().await.unavailable().is_empty());
+    let got = |peer: &TestServer, name| {
+        peer.record().received().last().unwrap().header(name).map(str::to_owned)
+    };
+    assert_eq!(got(&quiet, "x-user-id").unwrap(), "u");
+    assert!(!format!("{:?}", quiet.record().received()).contains("-of-u"));
+    assert_eq!(got(&asking, "cookie").unwrap(), "cookie-of-u");
+    assert_eq!(
+        (got(&reading, "x-key").unwrap(), got(&reading, "cookie")),
+        ("token-of-u".into(), None)
+    );
+
+    quiet.add_rule(Rule::tool("echo").then(Action::status(401)));
+    fails(
+        caller.call("quiet__echo", ()).await,
+        ErrorKind::Auth,
+        &["was not sent", "`passthrough`"],
+    );
+}
+
+#[tokio::test]
+async fn an_entry_that_cannot_be_used_still_counts_as_another_origin() {
+    let peer = ModernHttp.plain();
+    let others = [
+        (json!({"url": format!("{}/other", peer.origin())}), true),
+        (json!({"command": "unused"}), true),
+        (json!({"url": "https://crm.example/", "disabled": true}), false),
+        (json!({"url": "https://crm.example/", "headers": {"X-Key": "${UNSET}"}}), false),
+        (json!({"url": "${UNSET}"}), false),
+    ];
+    for (other, is_sent) in others {
+        let agent = agent_on(json!({"s": peer.entry(), "other": other}));
+        let caller = agent.caller(&json!({"_mcp_headers": {"Authorization": "t"}})).unwrap();
+        let echo = echoed(caller.call("s__echo", ())).await;
+        assert_eq!(echo["headers"].get("authorization").is_some(), is_sent, "{other}");
     }
+}
+
+#[tokio::test]
+async fn a_callers_credential_never_goes_over_plain_http_to_a_public_name() {
+    let heard = Heard::new();
+    for (allowed, header, is_sent) in
+        [(false, "Cookie", false), (false, "X-User-Id", true), (true, "Cookie", true)]
+    {
+        let entry =
+            json!({"url": "http://crm.example/", "type": "http", "allow_insecure_http": allowed});
+        let server = Memory::legacy().on_message(heard.sink());
+        let agent =
+            builder(json!({"s": entry})).connector("http", server).build().agent(bot()).unwrap();
+        let call = agent
+            .caller(&json!({"_mcp_headers": {header: "v"}}))
+            .unwrap()
+            .call("s__work", ())
+            .await;
+        if is_sent {
+            call.unwrap();
+        } else {
+            fails(call, ErrorKind::Refused, &["`cookie`", "`allow_insecure_http`"]);
+            assert!(heard.all().is_empty());
+        }
+    }
+}
+
+#[test]
+fn an_unknown_addressee_is_let_through_only_while_some_url_is_unresolved() {
+    let metadata = json!({"_mcp_headers_by_server": {"https://typo.example/": {}}});
+    let lacks_key = json!({"url": "https://crm.example/", "headers": {"X-Key": "${UNSET}"}});
+    for other in [lacks_key, json!({"url": "${UNSET}", "disabled": true})] {
+        let refusal = agent_on(json!({"other": other})).caller(&metadata).unwrap_err();
+        assert_eq!(refusal.refusal_code(), Some("010111"));
+    }
+    agent_on(json!({"other": {"url": "${UNSET}"}})).caller(&metadata).unwrap();
 }
 
 #[test]

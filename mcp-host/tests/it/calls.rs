@@ -265,16 +265,6 @@ async fn a_requests_time_out_also_bounds_the_listing_before_it() {
 }
 
 #[tokio::test]
-async fn arguments_can_be_made_from_the_tools_definition() {
-    let rig = Rig::new(ModernHttp.plain());
-    let schema = rig.server.call_with("mirror", |tool| Ok::<_, String>(tool.input_schema()));
-    assert_eq!(echoed(schema).await["arguments"]["properties"]["region"]["type"], "string");
-    let refused = rig.server.call_with("echo", |_| Err::<(), _>("no such parameter"));
-    fails(refused.await, ErrorKind::Usage, &["no such parameter"]);
-    assert_eq!((rig.count("tools/list"), rig.count("tools/call")), (1, 1));
-}
-
-#[tokio::test]
 async fn a_completion_takes_a_requests_options_and_tells_of_more_values() {
     each(ALL, async |kind| {
         let more = Action::result(json!({"completion": {"values": ["a"], "hasMore": true}}));

@@ -23,8 +23,8 @@ async fn a_message_past_the_limit_fails_its_call_and_a_large_one_arrives_whole()
         let peer = kind.with_rule(Rule::tool("image").then(Action::Endless));
         let rig = Rig::with_host(peer, limited(|limits| limits.message_bytes = 1 << 20));
         for (tool, arguments) in [("large", json!({"bytes": 1 << 20})), ("image", json!({}))] {
-            let error = soon(rig.call(tool, arguments)).await.unwrap_err();
-            mentions(&error, &["`message_bytes`"]);
+            let call = soon(rig.call(tool, arguments)).await;
+            let error = fails(call, ErrorKind::Protocol, &["`message_bytes`"]);
             assert!(error.may_have_run() && rig.record().calls(tool).len() == 1);
         }
         assert_eq!(

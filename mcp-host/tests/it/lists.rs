@@ -41,12 +41,34 @@ async fn odd_pages_and_cursors_are_followed() {
 }
 
 #[tokio::test]
+async fn an_empty_cursor_that_repeats_a_page_or_is_refused_ends_a_complete_list() {
+    let page =
+        |name, cursor| Action::result(json!({"tools": [{"name": name}], "nextCursor": cursor}));
+    let at = |cursor| Rule::on("tools/list").param("/cursor", cursor);
+    for behind in [
+        page("a", "second"),
+        page("b", ""),
+        Action::error(-32602, "bad cursor"),
+        Action::status(400),
+    ] {
+        let log = Log::start();
+        let rig = Rig::new(LegacyHttp.serve(|script| {
+            let script = script.rule(at("").then(behind)).rule(at("second").then(page("b", "")));
+            script.rule(Rule::on("tools/list").then(page("a", "second")))
+        }));
+        let tools = rig.server.tools().await.unwrap();
+        assert_eq!((names(&tools), tools.is_complete()), (vec!["a".into(), "b".into()], true));
+        assert_eq!((rig.count("tools/list"), log.text()), (3, String::new()));
+        rig.finish().await;
+    }
+}
+
+#[tokio::test]
 async fn a_list_that_never_ends_is_cut_short_with_a_warning() {
     let stuck = |cursor| Action::result(json!({"tools": [{"name": "a"}], "nextCursor": cursor}));
     // The answer, the limit in bytes, the requests and tools to expect, and the warning.
     let cases = [
         (stuck("same"), 9999, (2, 1), "cursor"),
-        (stuck(""), 9999, (2, 1), "cursor"),
         (Action::EndlessPages, 9999, (5, 5), "`list_pages`"),
         (Action::EndlessPages, 150, (2, 2), "`list_bytes`"),
     ];

@@ -118,7 +118,8 @@ async fn a_silent_child_is_sent_initialize_and_a_late_answer_still_counts() {
         (Script::legacy().rule(slow_probe.clone()), "2025-11-25"),
         (Script::modern().rule(slow_start.clone()), kit::MODERN),
         (Script::modern().rule(slow_probe), kit::MODERN),
-        (Script::dual().rule(slow_start), kit::MODERN),
+        // It has answered `initialize` too, and such a child stays legacy from then on.
+        (Script::dual().rule(slow_start), "2025-11-25"),
     ];
     each(cases, async |(script, revision)| {
         let rig = Rig::new(script.stdio());
@@ -179,7 +180,7 @@ async fn only_an_entry_without_a_type_falls_back_to_sse() {
 async fn a_refusal_or_a_time_out_is_never_a_cause_for_fallback() {
     let failures = [
         (Action::status(401), ErrorKind::Auth, "401"),
-        (Action::status(403), ErrorKind::Auth, "403"),
+        (Action::http(403, &[("www-authenticate", "Bearer")], ""), ErrorKind::Auth, "403"),
         (Action::status(429), ErrorKind::Connect, "429"),
         (Action::Hang, ErrorKind::Timeout, "`connect_timeout`"),
     ];

@@ -14,7 +14,7 @@ use crate::support::*;
 
 /// Who a question is for, as `agent/server/user`.
 fn addressee(question: &Question) -> String {
-    let user = question.caller().and_then(|caller| caller.headers().get("x-user-id"));
+    let user = question.identity().headers().get("x-user-id");
     let user = user.map_or("nobody", |user| user.to_str().unwrap());
     format!("{}/{}/{user}", question.agent_id().unwrap(), question.server_id())
 }
@@ -274,14 +274,15 @@ async fn a_handlers_failure_is_not_blamed_on_the_server() {
 }
 
 #[tokio::test]
-async fn a_request_keeps_its_identity_or_conversation_when_its_headers_are_replaced() {
+async fn callers_with_one_identity_or_conversation_count_as_one() {
     each([true, false], async |has_identity| {
         let rig = handled(LegacyStdio.plain(), form());
-        let caller = match has_identity {
-            true => rig.agent.with_identity("u"),
-            false => rig.agent.with_conversation("c"),
+        let admit = || rig.agent.caller(&json!({})).unwrap();
+        let caller = || match has_identity {
+            true => admit().with_identity("u"),
+            false => admit().with_conversation("c"),
         };
-        let call = |tool, arguments| caller.call(tool, arguments).for_caller(&json!({}));
+        let call = |tool, arguments| caller().call(tool, arguments);
         let _sleep = tokio::spawn(call("s__sleep", json!({"ms": 600_000})).into_future());
         rig.peer.wait_for(|record| !record.runs("sleep").is_empty()).await;
         assert_eq!(echoed(call("s__elicit", json!({}))).await["action"], "accept");

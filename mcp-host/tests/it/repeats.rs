@@ -16,15 +16,17 @@ async fn a_call_that_may_have_run_is_never_sent_again() {
     let mut cases = pairs(&ALL, &[Action::Drop, Action::Exit(3)]);
     cases.extend(pairs(&REMOTE, &[page, Action::status(500), Action::status(504)]));
     let torn = Action::Bytes(b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\n{".into());
-    cases.extend(pairs(&STREAMABLE, &[Action::Garbage, torn, Action::status(200)]));
-    each(cases, async |(kind, ending)| {
+    cases.extend(pairs(&STREAMABLE, &[torn]));
+    let mut cases = pairs(&cases, &[ErrorKind::OutcomeUnknown]);
+    let nonsense = pairs(&STREAMABLE, &[Action::Garbage, Action::status(200)]);
+    cases.extend(pairs(&nonsense, &[ErrorKind::Protocol]));
+    each(cases, async |((kind, ending), expected)| {
         let hints = json!({"readOnlyHint": true, "idempotentHint": true});
         let rule = Rule::tool("pay").then(Action::Run).then(ending);
         let rig = Rig::new(
             kind.serve(|s| s.tool(json!({"name": "pay", "annotations": hints})).rule(rule)),
         );
-        let error =
-            fails(soon(rig.call("pay", json!({}))).await, ErrorKind::OutcomeUnknown, &["unknown"]);
+        let error = fails(soon(rig.call("pay", json!({}))).await, expected, &["unknown"]);
         assert!(error.may_have_run() && !error.reason().contains("<html>"), "{error}");
         rig.echo().await.unwrap();
         assert_eq!(rig.record().calls("pay").len(), 1);

@@ -52,7 +52,7 @@ async fn agent_placeholders_reach_every_transport_by_every_route() {
         let template = "{agent_id}|{agent_address}|{agent_dir}|${KEY}|{{agent_id}}|$${KEY}";
         let entry = carrying(kind, &peer, template);
         let servers = json!({"s": entry});
-        let mut agent = Agent::from_dir("/srv/billing").unwrap().variables(vault.clone());
+        let mut agent = Agent::anonymous().dir("/srv/billing").unwrap().variables(vault.clone());
         if !matches!(route, Retry) {
             vault.set("KEY", "${k}");
         }
@@ -250,9 +250,9 @@ fn an_agent_id_that_is_unsafe_or_taken_is_refused() {
         fails(Agent::new(id), ErrorKind::Usage, &["agent id"]);
     }
     let host = Host::builder(Config::default()).build();
-    let add = |dir| host.agent(Agent::from_dir(dir).unwrap());
+    let add = |dir| host.agent(Agent::anonymous().dir(dir).unwrap());
     assert_eq!(add("/a/bot").unwrap().agent_id(), Some("bot"));
-    add("/a/bot").unwrap();
+    fails(add("/a/bot"), ErrorKind::Usage, &["bot"]);
     fails(add("/b/bot"), ErrorKind::Usage, &["bot"]);
 }
 

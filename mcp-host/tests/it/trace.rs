@@ -165,17 +165,14 @@ async fn a_call_that_was_never_sent_is_recorded_as_refused() {
     let trace = traced(ModernHttp.plain(), json!({"exclude_tools": ["add"]}), async |rig| {
         rig.call("nothing", json!({})).await.unwrap_err();
         rig.call("add", json!({})).await.unwrap_err();
-        rig.echo().for_caller(&json!({"_mcp_headers": {"Host": "h"}})).await.unwrap_err();
+        rig.agent.caller(&json!({"_mcp_headers": {"Host": "h"}})).unwrap_err();
     })
     .await;
     let refusals = of_type(&trace, "mcp_call_refused").into_iter();
     let refusals: Value =
         refusals.map(|e| json!([e["name"], e["reason"].is_string(), e["code"]])).collect();
-    let expected = json!([
-        ["mcp/s/nothing", true, null],
-        ["mcp/s/add", true, null],
-        ["mcp/s/echo", true, "010109"],
-    ]);
+    let expected =
+        json!([["mcp/s/nothing", true, null], ["mcp/s/add", true, null], [null, true, "010109"],]);
     assert_eq!((refusals, &trace["mcp_tool_calls"]), (expected, &json!([])));
 }
 

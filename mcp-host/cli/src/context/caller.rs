@@ -12,7 +12,9 @@ const HEADERS: &str = "_mcp_headers";
 impl Context {
     /// The agent of the options on `host`, working for the caller of `metadata` if there is one.
     pub(crate) fn caller(&self, host: &Host, metadata: Option<&Value>) -> Result<Caller, Problem> {
-        let agent = host.agent(self.agent()?)?;
+        let wanted = self.agent()?;
+        let known = host.agents().into_iter().find(|it| it.agent_id() == wanted.id());
+        let agent = known.map_or_else(|| host.agent(wanted), Ok)?;
         let Some(metadata) = metadata else { return Ok(Caller::clone(&agent)) };
         if !self.options.passthrough {
             tracing::warn!("without --passthrough, the caller's headers reach no server");

@@ -15,7 +15,7 @@ impl CallerKey {
         let mut headers: Vec<_> =
             lasting.map(|(n, v)| (n.to_string(), v.as_bytes().to_vec())).collect();
         headers.sort_unstable();
-        let identity = caller.identity().map(Into::into);
+        let identity = caller.identity().key().map(Into::into);
         Self { agent: caller.agent_id().map(Into::into), identity, headers }
     }
 }

@@ -1,5 +1,7 @@
 //! Hosts on test servers, and ways to run one test on many of them.
 
+#[allow(dead_code, reason = "the tests that use all of it follow")]
+mod memory;
 pub(crate) mod tokens;
 
 use std::cell::RefCell;
@@ -17,6 +19,8 @@ use mcp_host::{
     Request, Server, Tool, ToolResult, Watch,
 };
 use mcp_host_testkit::{Record, Script, TestServer};
+#[allow(unused_imports, reason = "only one of the two test binaries has a use for it")]
+pub(crate) use memory::Memory;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 

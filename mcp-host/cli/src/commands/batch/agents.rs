@@ -1,6 +1,7 @@
 //! The agents of a batch, which stay from line to line with their connections.
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::PathBuf;
 
 use mcp_host::AgentHandle;
@@ -27,14 +28,14 @@ impl AgentChoice {
 
 pub(super) struct Agents<'a> {
     pub(super) client: &'a Client<'a>,
-    /// How each agent's switch stands now.
-    switches: HashMap<Option<String>, bool>,
+    /// Each agent, and how it was last asked for.
+    known: HashMap<Option<String>, (AgentHandle, AgentChoice)>,
     has_warned: bool,
 }
 
 impl<'a> Agents<'a> {
     pub(super) fn new(client: &'a Client<'a>) -> Self {
-        Self { client, switches: HashMap::new(), has_warned: false }
+        Self { client, known: HashMap::new(), has_warned: false }
     }
 
     /// The agent, with its switch set for the caller who is admitted next.
@@ -45,11 +46,16 @@ impl<'a> Agents<'a> {
     ) -> Result<AgentHandle, Problem> {
         let agent =
             context::agent(choice.id.as_deref(), choice.dir.as_deref(), choice.passthrough)?;
-        let switch =
-            self.switches.entry(agent.id().map(str::to_owned)).or_insert(choice.passthrough);
-        // Asked for with its present switch, so that the host refuses any other difference.
-        let handle = self.client.host.agent(agent.clone().passthrough(*switch))?;
-        if std::mem::replace(switch, choice.passthrough) != choice.passthrough {
+        let (handle, last) = match self.known.entry(agent.id().map(str::to_owned)) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert((self.client.host.agent(agent.clone())?, choice.clone()))
+            }
+        };
+        if last.dir != choice.dir {
+            return Err(Problem::usage("an earlier line has a different agent with this id"));
+        }
+        if std::mem::replace(&mut last.passthrough, choice.passthrough) != choice.passthrough {
             handle.update(agent)?;
         }
         if has_caller && !choice.passthrough && !std::mem::replace(&mut self.has_warned, true) {
@@ -57,6 +63,6 @@ impl<'a> Agents<'a> {
                 "without --passthrough or `agent.passthrough`, a caller's headers reach no server"
             );
         }
-        Ok(handle)
+        Ok(handle.clone())
     }
 }

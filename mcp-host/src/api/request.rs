@@ -1,0 +1,118 @@
+//! The requests that take options, and during which a server may ask for input.
+
+use std::fmt;
+use std::future::IntoFuture;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_host_core::BoxFuture;
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::Caller;
+use crate::identity::Handlers;
+use crate::model::json::object;
+use crate::model::{Error, LogLevel, LogMessage, Progress, Step};
+use crate::request::{Operation, Response};
+
+/// A request that is sent when it is awaited. Dropping its future cancels it at the server.
+///
+/// It borrows nothing, so it can be spawned.
+#[must_use = "a request is sent only when it is awaited"]
+pub struct Request<T> {
+    caller: Caller,
+    operation: Operation,
+    wrap: fn(Box<RawValue>) -> T,
+}
+
+impl<T> Request<T> {
+    pub(super) fn new(caller: &Caller, operation: Operation, wrap: fn(Box<RawValue>) -> T) -> Self {
+        Self { caller: caller.clone(), operation, wrap }
+    }
+
+    /// Overrides the server's `timeout`.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.operation.timeout = Some(timeout);
+        self
+    }
+
+    /// Reports the server's progress to `report`, which must not block.
+    pub fn on_progress(mut self, report: impl Fn(Progress) + Send + Sync + 'static) -> Self {
+        self.operation.observer.on_progress = Some(Arc::new(report));
+        self
+    }
+
+    /// Reports the server's log messages about this request, from `level` up, to `report`, which
+    /// must not block. A legacy server has one level for its whole session, which
+    /// [`server_log_level`](crate::HostBuilder::server_log_level) sets.
+    pub fn on_log(
+        mut self,
+        level: LogLevel,
+        report: impl Fn(LogMessage) + Send + Sync + 'static,
+    ) -> Self {
+        self.operation.observer.on_log = Some((level, Arc::new(report)));
+        self
+    }
+
+    /// Answers this request's questions with `handlers`, in place of the host's. A legacy server
+    /// asks only what the host's handlers declared when its session began.
+    pub fn handlers(mut self, handlers: Handlers) -> Self {
+        self.operation.observer.handlers = Some(handlers);
+        self
+    }
+
+    /// Declares these client capabilities to a modern server, in place of those of the handlers.
+    /// This is for use with [`step`](Self::step), where someone else answers.
+    pub fn capabilities(mut self, capabilities: impl Serialize) -> Self {
+        self.operation.capabilities =
+            self.operation.check(object(&capabilities, "the capabilities"));
+        self
+    }
+
+    /// Adds members to the request's `_meta`, such as `traceparent`, beside those added before. The host's own, which are
+    /// `progressToken` and those under `io.modelcontextprotocol/`, are left out.
+    pub fn meta(mut self, meta: impl Serialize) -> Self {
+        if let Some(meta) = self.operation.check(object(&meta, "`_meta`")) {
+            self.operation.add_meta(&meta);
+        }
+        self
+    }
+
+    /// Continues after [`Step::InputRequired`]. The rest of the request must be as it was.
+    /// `responses` is an object with a result under each key that was asked for, or `null`.
+    pub fn resume(mut self, request_state: Option<&str>, responses: impl Serialize) -> Self {
+        let responses = self.operation.check(object(&responses, "the input responses"));
+        self.operation.resume(request_state, responses);
+        self
+    }
+
+    /// Sends the request, and hands `input_required` back rather than asking the handlers. A legacy
+    /// server's questions still go to the handlers, since they can't be put off.
+    pub async fn step(mut self) -> Result<Step<T>, Error> {
+        self.operation.returns_input = true;
+        match self.caller.run(self.operation).await? {
+            Response::Result(step) => Ok(step.map(self.wrap)),
+            _ => Err(Error::wrongly_answered()),
+        }
+    }
+}
+
+impl<T: 'static> IntoFuture for Request<T> {
+    type Output = Result<T, Error>;
+    type IntoFuture = BoxFuture<'static, Self::Output>;
+
+    fn into_future(self) -> Self::IntoFuture {
+        Box::pin(async move {
+            match self.caller.run(self.operation).await? {
+                Response::Result(Step::Complete(result)) => Ok((self.wrap)(result)),
+                _ => Err(Error::wrongly_answered()),
+            }
+        })
+    }
+}
+
+impl<T> fmt::Debug for Request<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Request").field("method", &self.operation.method()).finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,44 @@
+//! Plain data: errors, limits, definitions and results. Nothing here does I/O.
+
+mod catalogue;
+mod changes;
+mod content;
+mod error;
+mod input;
+mod interner;
+mod items;
+pub(crate) mod json;
+mod limits;
+mod list;
+mod mailbox;
+pub mod metadata;
+mod mirror;
+pub(crate) mod names;
+mod notices;
+mod render;
+mod results;
+mod server_info;
+mod suggest;
+pub(crate) mod time;
+mod tool;
+mod validate;
+
+pub use catalogue::Catalogue;
+pub use changes::{Change, ListChange, ResourceUpdate};
+pub use content::Content;
+pub use error::{CleanupError, Error, ErrorKind};
+pub(crate) use input::classify;
+pub use input::{InputRequired, Step};
+pub(crate) use interner::Interner;
+pub(crate) use items::{Item, Listed};
+pub use items::{ItemKind, Prompt, Resource, ResourceTemplate, Tool};
+pub use limits::Limits;
+pub(crate) use list::List;
+pub use list::{ListVersion, Listing};
+pub(crate) use mailbox::Mailbox;
+pub use notices::{LogLevel, LogMessage, Notification, Progress};
+pub use render::Part;
+pub(crate) use results::reports_error;
+pub use results::{Completion, PromptMessage, PromptResult, RawResult, ResourceResult, ToolResult};
+pub use server_info::{ServerInfo, ServerState};
+pub(crate) use suggest::unknown_name;

@@ -1,0 +1,162 @@
+//! A request, as an interceptor sees it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mcp_host_core::{BoxFuture, RpcError};
+use serde::Serialize;
+use serde_json::value::RawValue;
+
+use super::route::Routed;
+use super::{Interceptor, Outcome, intercept, permit};
+use crate::identity::{Identity, Question};
+use crate::limiter::Permit;
+use crate::model::json::object;
+use crate::model::{Error, ErrorKind, ItemKind, Tool};
+use crate::upstream::Freshness;
+
+/// A request that has been routed to its server, and not yet sent.
+pub struct Invocation<'a> {
+    routed: Routed<'a>,
+    /// The interceptors that have not seen it yet.
+    rest: &'a [Arc<dyn Interceptor>],
+    waiting: Permit,
+}
+
+impl<'a> Invocation<'a> {
+    pub(super) async fn start(
+        routed: Routed<'a>,
+        chain: &'a [Arc<dyn Interceptor>],
+    ) -> Result<Outcome, Error> {
+        Self { waiting: permit::intercepted(&routed)?, routed, rest: chain }.proceed().await
+    }
+
+    /// Hands the request to the next interceptor, or after the last to the server.
+    pub fn proceed(self) -> BoxFuture<'a, Result<Outcome, Error>> {
+        match self.rest.split_first() {
+            Some((next, rest)) => next.intercept(Self { rest, ..self }),
+            None => {
+                drop(self.waiting);
+                Box::pin(async { intercept::finish(self.routed).await.map(Outcome) })
+            }
+        }
+    }
+
+    /// The agent and the user.
+    pub fn identity(&self) -> &Identity {
+        self.routed.caller
+    }
+
+    /// The server that it goes to.
+    pub fn server_id(&self) -> &str {
+        self.routed.upstream.id()
+    }
+
+    /// Such as `tools/call`. In either era, connecting is `server/discover`, a ping is `ping` and a
+    /// subscription is `resources/subscribe`. A list may be served from the cache.
+    pub fn method(&self) -> &str {
+        self.routed.operation.method()
+    }
+
+    /// What it is about, or lists. A completion is about its prompt or resource.
+    pub fn kind(&self) -> Option<ItemKind> {
+        self.routed.operation.kind
+    }
+
+    /// The name or URI that the server knows that by. A list has one if it is read only to find
+    /// that item, as by [`Server::tool`](crate::Server::tool).
+    pub fn name(&self) -> Option<&str> {
+        self.routed.operation.name.as_deref()
+    }
+
+    /// Replaces the name or URI, if the request has one.
+    pub fn set_name(&mut self, name: &str) {
+        if self.name().is_some_and(|own| own != name) {
+            self.routed.operation.to_mut().set_name(name);
+        }
+    }
+
+    /// The arguments of a call or a prompt, as they will be sent.
+    pub fn arguments(&self) -> Option<&RawValue> {
+        self.routed.operation.params.get("arguments")
+    }
+
+    /// Replaces the arguments, with an object.
+    pub fn set_arguments(&mut self, arguments: impl Serialize) -> Result<(), Error> {
+        self.routed
+            .operation
+            .to_mut()
+            .params
+            .set("arguments", object(&arguments, "the arguments")?);
+        Ok(())
+    }
+
+    /// One member of the request's `_meta`, such as `traceparent`.
+    pub fn meta(&self, key: &str) -> Option<&RawValue> {
+        self.routed.operation.meta.get(key)
+    }
+
+    /// Adds members to `_meta`, as [`Request::meta`](crate::Request::meta) does.
+    pub fn add_meta(&mut self, meta: impl Serialize) -> Result<(), Error> {
+        self.routed.operation.to_mut().add_meta(&object(&meta, "`_meta`")?);
+        Ok(())
+    }
+
+    /// The definition of the tool, from a list that is fresh. This may connect. If the definition
+    /// then changes before the call is sent, the call fails.
+    pub async fn tool(&mut self) -> Result<Tool, Error> {
+        if let Some(tool) = &self.routed.judged_tool {
+            return Ok(tool.clone());
+        }
+        if self.kind() != Some(ItemKind::Tool) || self.name().is_none() {
+            return Err(Error::new(ErrorKind::Usage, "the request names no tool"));
+        }
+        let item = Box::pin(self.routed.look_up(Freshness::WithinTtl, false)).await?;
+        Ok(self.routed.judged_tool.insert(Tool(item)).clone())
+    }
+
+    /// Whether the caller takes `input_required` back, and resumes with a new request. Otherwise
+    /// all rounds are a part of this one.
+    pub fn returns_input(&self) -> bool {
+        self.routed.operation.returns_input
+    }
+
+    /// The state that a resumed request carries.
+    pub fn request_state(&self) -> Option<String> {
+        self.routed.operation.params.get_as("requestState")
+    }
+
+    /// Replaces that state, such as one that this interceptor had wrapped.
+    pub fn set_request_state(&mut self, state: Option<&str>) {
+        let operation = self.routed.operation.to_mut();
+        operation.resume(state, operation.params.get("inputResponses").map(RawValue::to_owned));
+    }
+
+    /// Puts a form to whoever answers this request's questions, with the `params` of
+    /// `elicitation/create`. It gives `None` if they have no form handler, and has no deadline.
+    pub fn ask_form(
+        &self,
+        params: Box<RawValue>,
+    ) -> Option<BoxFuture<'static, Result<Box<RawValue>, RpcError>>> {
+        let Routed { caller, upstream, operation, .. } = &self.routed;
+        let handlers = operation.observer.handlers.as_ref().unwrap_or(upstream.handlers(caller));
+        let method = "elicitation/create".to_owned();
+        let question = Question::new((*caller).clone(), upstream.id(), method, Some(params));
+        handlers.has_form().then(|| handlers.answer(question))
+    }
+
+    /// `text` with the secrets of this server and this caller replaced.
+    pub fn scrub(&self, text: &str) -> String {
+        self.routed.upstream.scrubber(self.routed.caller).scrub(text).into_owned()
+    }
+}
+
+impl fmt::Debug for Invocation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Invocation")
+            .field("identity", self.identity())
+            .field("server_id", &self.server_id())
+            .field("method", &self.method())
+            .finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,150 @@
+//! Finds the server, and takes the snapshot under which the request is judged and sent.
+
+use std::borrow::Cow;
+use std::sync::Arc;
+
+use mcp_config::ResolvedServer;
+
+use super::intercept::Chain;
+use super::{Action, Interceptors, Operation, Response, dispatch};
+use crate::agent::AgentState;
+use crate::identity::Identity;
+use crate::model::{Error, ErrorKind, Item, ItemKind, List, Tool, unknown_name};
+use crate::trace::CallRecord;
+use crate::upstream::{Freshness, Upstream};
+
+pub(super) struct Routed<'a> {
+    pub(super) caller: &'a Identity,
+    pub(super) upstream: Arc<Upstream>,
+    pub(super) server: ResolvedServer,
+    pub(super) interceptors: Chain,
+    /// Copied if it is changed, so that a restart begins with what the caller asked.
+    pub(super) operation: Cow<'a, Operation>,
+    pub(super) record: &'a mut CallRecord,
+    /// The definition that an interceptor has read.
+    pub(super) judged_tool: Option<Tool>,
+    /// Whether it carries answers, which are for the server that asked and no other.
+    pub(super) is_answering: bool,
+}
+
+pub(super) async fn route<'a>(
+    agent: &AgentState,
+    interceptors: &Interceptors,
+    caller: &'a Identity,
+    operation: &'a mut Operation,
+    record: &'a mut CallRecord,
+) -> Result<Routed<'a>, Error> {
+    let (table, interceptors) = interceptors.snapshot(|| agent.open_table());
+    let (table, written) = (table?, operation.name.clone().unwrap_or_default());
+    let (slot, name) = match &operation.server {
+        Some(id) => (table.require(id)?, Some(&*written)),
+        None => table.locate(&written)?,
+    };
+    record.routed(slot.id(), name.unwrap_or(&written));
+    let (upstream, server) = slot.ready()?;
+    record.scrub_with(|| {
+        let (upstream, caller) = (Arc::clone(upstream), caller.clone());
+        move || upstream.scrubber(&caller)
+    });
+    if let Some(mistake) = operation.mistake.take() {
+        return Err(mistake);
+    }
+    if operation.server.is_none() {
+        match name {
+            Some(name) => operation.set_name(name),
+            // Only the server's list can explain a name that had to be altered.
+            None => {
+                let routed =
+                    Routed::new(caller, upstream, server, &interceptors, operation, record);
+                let item = Box::pin(routed.look_up(Freshness::Any, true)).await?;
+                operation.set_name(&item.key);
+                record.routed(slot.id(), &item.key);
+            }
+        }
+        operation.server = Some(slot.id().into());
+    }
+    let routed = Routed::new(caller, upstream, server, &interceptors, operation, record);
+    match routed.operation.called_tool() {
+        Some(tool) if !server.allows_tool_name(tool) => {
+            Err(routed.not_listed(ItemKind::Tool, None, false))
+        }
+        _ => Ok(routed),
+    }
+}
+
+impl<'a> Routed<'a> {
+    fn new(
+        caller: &'a Identity,
+        upstream: &Arc<Upstream>,
+        server: &ResolvedServer,
+        interceptors: &Chain,
+        operation: &'a Operation,
+        record: &'a mut CallRecord,
+    ) -> Self {
+        Self {
+            caller,
+            upstream: Arc::clone(upstream),
+            server: server.clone(),
+            interceptors: interceptors.clone(),
+            operation: Cow::Borrowed(operation),
+            record,
+            judged_tool: None,
+            is_answering: false,
+        }
+    }
+
+    pub(super) fn name(&self) -> &str {
+        self.operation.name.as_deref().unwrap_or_default()
+    }
+
+    /// The definition of what the request names. This is a part of the request, so interceptors
+    /// don't see it as another.
+    pub(super) async fn look_up(
+        &self,
+        freshness: Freshness,
+        by_catalogue_name: bool,
+    ) -> Result<Arc<Item>, Error> {
+        let kind = self.operation.kind.unwrap_or(ItemKind::Tool);
+        let mut find = Operation::find(Some(self.upstream.id()), kind, self.name());
+        (find.action, find.timeout) =
+            (Action::Find { kind, freshness, by_catalogue_name }, self.operation.timeout);
+        let mut record = CallRecord::new(&self.upstream.agent.tracer, None);
+        let mut routed = Routed::new(
+            self.caller,
+            &self.upstream,
+            &self.server,
+            &self.interceptors,
+            &find,
+            &mut record,
+        );
+        match dispatch(&mut routed).await? {
+            Response::Item(item) => Ok(item),
+            _ => unreachable!("a lookup gives an item"),
+        }
+    }
+
+    /// The error for a name that `list` lacks. It suggests only what the caller may see.
+    pub(super) fn not_listed(
+        &self,
+        kind: ItemKind,
+        list: Option<&List>,
+        by_catalogue_name: bool,
+    ) -> Error {
+        let (name, scrubber) = (self.name(), self.upstream.scrubber(self.caller));
+        let shown = list.iter().flat_map(|list| &list.items).filter(|item| self.shows(kind, item));
+        let known =
+            shown.map(|item| if by_catalogue_name { &*item.catalogue_name } else { &*item.key });
+        let mut message = unknown_name(kind.terms().noun, name, known, &scrubber);
+        if let Some((_, reason)) =
+            list.iter().flat_map(|list| &list.withheld).find(|(tool, _)| tool == name)
+        {
+            message = scrubber.excerpt(reason);
+        } else if kind == ItemKind::Tool
+            && !by_catalogue_name
+            && !self.server.allows_tool_name(name)
+        {
+            message.insert_str(0, "that name is filtered out by the server's entry, so there is ");
+        }
+        self.upstream.error(ErrorKind::NotFound, message)
+    }
+}

@@ -1,0 +1,140 @@
+//! What upstreams share: with the whole host, and with the others of one agent.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use mcp_host_core::{Authorizer, Connector, ReceiveLimits};
+use parking_lot::{Mutex, RwLock};
+use serde_json::value::RawValue;
+use tokio::runtime::Handle;
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+
+use super::{Connection, PoolKey, Watchers};
+use crate::identity::{Handlers, Identity};
+use crate::limiter::Limiter;
+use crate::model::{CleanupError, Error, ErrorKind, Interner, Item, Limits, List, LogLevel};
+use crate::pool::Pool;
+use crate::trace::{Sinks, Tracer};
+
+/// Ending more sessions at once than this would risk running out of file descriptors.
+const CLOSING_SESSIONS: usize = 256;
+
+/// What the builder was told.
+pub(crate) struct HostSettings {
+    pub(crate) connectors: Arc<HashMap<String, Arc<dyn Connector>>>,
+    pub(crate) authorizer: Option<Arc<dyn Authorizer>>,
+    pub(crate) handlers: Handlers,
+    pub(crate) client_info: Arc<RawValue>,
+    pub(crate) timeout: Option<Duration>,
+    pub(crate) log_level: Option<LogLevel>,
+    pub(crate) sinks: Arc<Sinks>,
+    pub(crate) limits: Limits,
+}
+
+pub(crate) struct HostContext {
+    pub(crate) settings: HostSettings,
+    pub(crate) pool: Arc<Pool<PoolKey, Connection>>,
+    pub(super) receiving: ReceiveLimits,
+    pub(super) opening: Limiter,
+    pub(super) closing: Limiter,
+    pub(super) cached_lists: Limiter,
+    pub(crate) in_flight: Limiter,
+    pub(crate) intercepted: Limiter,
+    pub(super) subscriptions: Limiter,
+    pub(super) items: Interner<Item>,
+    pub(crate) lists: Interner<List>,
+    pub(crate) stop: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+}
+
+impl HostContext {
+    pub(crate) fn new(settings: HostSettings) -> Arc<Self> {
+        let (limits, stop, tasks) =
+            (&settings.limits, CancellationToken::new(), TaskTracker::new());
+        Arc::new(Self {
+            pool: Pool::new(limits.connections, stop.clone(), tasks.clone()),
+            receiving: ReceiveLimits::new(limits.message_bytes, limits.receiving_bytes),
+            opening: Limiter::new(limits.opening_connections.max(1)),
+            closing: Limiter::new(CLOSING_SESSIONS),
+            cached_lists: Limiter::new(limits.cached_lists),
+            in_flight: Limiter::new(limits.requests_in_flight),
+            intercepted: Limiter::new(limits.intercepted_requests),
+            subscriptions: Limiter::new(limits.subscriptions),
+            items: Interner::default(),
+            lists: Interner::default(),
+            settings,
+            stop,
+            tasks,
+        })
+    }
+}
+
+/// What an agent's table says of where callers' headers may go.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Forwarding {
+    pub(crate) passthrough: bool,
+    pub(crate) has_several_origins: bool,
+}
+
+/// Resolves an entry again, by its id. It may block.
+type Refresh = Box<dyn Fn(&str) + Send + Sync>;
+
+/// It stays the same when the agent is reloaded.
+pub(crate) struct AgentContext {
+    pub(crate) host: Arc<HostContext>,
+    /// The agent acting for itself.
+    pub(crate) identity: Identity,
+    pub(crate) tracer: Tracer,
+    pub(crate) forwarding: RwLock<Forwarding>,
+    pub(crate) watchers: Watchers,
+    /// Cancelled when the agent is closed or the host shut down.
+    pub(crate) closed: CancellationToken,
+    pub(crate) tasks: TaskTracker,
+    pub(super) refresh: Refresh,
+    cleanup: Mutex<CleanupError>,
+}
+
+impl AgentContext {
+    pub(crate) fn new(host: &Arc<HostContext>, id: Option<&str>, refresh: Refresh) -> Arc<Self> {
+        Arc::new(Self {
+            host: Arc::clone(host),
+            identity: Identity::of_agent(id),
+            tracer: Tracer::new(&host.settings.sinks, id),
+            forwarding: RwLock::default(),
+            watchers: Watchers::default(),
+            closed: host.stop.child_token(),
+            tasks: TaskTracker::new(),
+            refresh,
+            cleanup: Mutex::new(CleanupError::empty()),
+        })
+    }
+
+    pub(crate) fn id(&self) -> Option<&str> {
+        self.identity.agent_id()
+    }
+
+    /// Starts a task that closing this agent, or shutting the host down, waits for. Without a
+    /// runtime the task is dropped, and dropping a transport ends its child at once.
+    pub(crate) fn spawn<T: Send + 'static>(
+        &self,
+        task: impl Future<Output = T> + Send + 'static,
+    ) -> Result<JoinHandle<T>, Error> {
+        Ok(runtime()?.spawn(self.host.tasks.track_future(self.tasks.track_future(task))))
+    }
+
+    pub(super) fn report_cleanup(&self, failure: Error) {
+        self.cleanup.lock().push(failure);
+    }
+
+    pub(crate) fn take_cleanup(&self) -> CleanupError {
+        std::mem::replace(&mut self.cleanup.lock(), CleanupError::empty())
+    }
+}
+
+pub(super) fn runtime() -> Result<Handle, Error> {
+    Handle::try_current()
+        .map_err(|_| Error::new(ErrorKind::Usage, "servers can be used only on a tokio runtime"))
+}

@@ -1,0 +1,210 @@
+//! One server, as resolved for one agent: its connections by caller, their failures, credentials,
+//! cached lists and watchers.
+
+mod backoff;
+mod changes;
+mod connection;
+mod context;
+mod credentials;
+mod fetch;
+mod headers;
+mod helper;
+mod hooks;
+mod lists;
+mod login;
+mod open;
+mod outages;
+mod subscription;
+mod watchers;
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+pub(crate) use backoff::Backoff;
+pub(crate) use connection::Connection;
+pub(crate) use context::{AgentContext, Forwarding, HostContext, HostSettings};
+use credentials::Credentials;
+pub(crate) use headers::{PoolKey, RequestHeaders};
+pub(crate) use hooks::{Observer, Sender};
+pub(crate) use lists::Freshness;
+use mcp_config::ResolvedServer;
+use mcp_host_core::{Cause, Delivery, RpcError, Scrubber, TransportKind};
+use outages::Outages;
+use parking_lot::{Mutex, RwLock};
+pub(crate) use subscription::{Subscribed, Updates};
+use tokio_util::sync::CancellationToken;
+use url::Url;
+pub(crate) use watchers::{Watcher, Watchers};
+
+use crate::client::{Era, Failure, Timeouts};
+use crate::identity::{Identity, unique_number};
+use crate::limiter::Holder;
+use crate::model::{Error, ErrorKind, ServerState};
+use crate::pool::{Owner, PoolError, Pooled};
+
+pub(crate) struct Upstream {
+    pub(crate) agent: Arc<AgentContext>,
+    pub(crate) holder: Holder,
+    /// Cancelled when a reload has replaced it, or its agent is closed.
+    pub(crate) retired: CancellationToken,
+    /// What identifies a connection. This never changes.
+    server: ResolvedServer,
+    /// The same entry with its current time-outs and filters, and how often those have changed.
+    settings: RwLock<(ResolvedServer, u64)>,
+    number: u64,
+    url: OnceLock<Option<Url>>,
+    /// The outcome of the last handshake, which the next starts from.
+    era: Mutex<Option<Era>>,
+    outages: Outages,
+    credentials: Credentials,
+}
+
+impl Upstream {
+    pub(crate) fn new(agent: &Arc<AgentContext>, server: &ResolvedServer) -> Arc<Self> {
+        Arc::new(Self {
+            agent: Arc::clone(agent),
+            holder: Holder::server(agent.id(), server.id()),
+            retired: agent.closed.child_token(),
+            server: server.clone(),
+            settings: RwLock::new((server.clone(), 0)),
+            number: unique_number(),
+            url: OnceLock::new(),
+            era: Mutex::default(),
+            outages: Outages::default(),
+            credentials: Credentials::default(),
+        })
+    }
+
+    pub(crate) fn id(&self) -> &str {
+        self.server.id()
+    }
+
+    pub(crate) fn host(&self) -> &HostContext {
+        &self.agent.host
+    }
+
+    /// Whether its connections would serve `server` too.
+    pub(crate) fn can_serve(&self, server: &ResolvedServer) -> bool {
+        self.server.same_connection(server)
+    }
+
+    /// Puts new time-outs and filters into force, and keeps the connections.
+    pub(crate) fn configure(&self, server: &ResolvedServer) {
+        let mut settings = self.settings.write();
+        *settings = (server.clone(), settings.1 + 1);
+    }
+
+    fn settings(&self) -> ResolvedServer {
+        self.settings.read().0.clone()
+    }
+
+    /// The time-outs of a request, which may have its own `timeout`.
+    pub(crate) fn timeouts(&self, own: Option<Duration>) -> Timeouts {
+        let server = &self.settings.read().0;
+        let timeout = own.or(self.host().settings.timeout).unwrap_or(server.timeout());
+        let max_timeout = server.max_timeout().unwrap_or(timeout.saturating_mul(10)).max(timeout);
+        Timeouts { timeout, max_timeout }
+    }
+
+    fn url(&self) -> Option<&Url> {
+        self.url.get_or_init(|| Url::parse(self.server.endpoint().url()?.expose()).ok()).as_ref()
+    }
+
+    fn has_headers(&self) -> bool {
+        self.server.endpoint().url().is_some()
+    }
+
+    /// Knows every secret that this server, used by this caller, could repeat.
+    pub(crate) fn scrubber(&self, caller: &Identity) -> Scrubber {
+        let mut scrubber = self.server.scrubber().clone();
+        caller.details().headers.add_to(&mut scrubber);
+        self.credentials.add_to(&mut scrubber);
+        scrubber
+    }
+
+    pub(crate) fn error(&self, kind: ErrorKind, message: impl Into<String>) -> Error {
+        Error::of_server(kind, self.id(), message)
+    }
+
+    /// The sender's connection, which is opened if need be.
+    pub(crate) async fn checkout(
+        self: &Arc<Self>,
+        sender: &Sender,
+    ) -> Result<Pooled<Connection>, Failure> {
+        context::runtime()?;
+        let Sender { caller, headers, .. } = sender;
+        self.outages.check(headers)?;
+        let login =
+            if headers.key.uses_oauth { Some(self.current_login(caller).await?) } else { None };
+        let retired = login.as_ref().unwrap_or(&self.retired);
+        let owner = Owner { holder: self.holder, retired, tasks: &self.agent.tasks };
+        let open = || Arc::clone(self).open(sender.unobserved(), retired.clone());
+        match self.host().pool.get(&headers.key, owner, open).await {
+            Ok(connection) => {
+                connection.state.remember(caller);
+                Ok(connection)
+            }
+            Err(PoolError::Failed(failure)) => Err(failure),
+            Err(PoolError::Full) => Err(Error::overloaded("connections").into()),
+            Err(PoolError::Retired) => Err(Error::replaced().into()),
+        }
+    }
+
+    /// Acts on what a request's failure says about its connection.
+    pub(crate) fn note_failure(
+        &self,
+        connection: &Pooled<Connection>,
+        sender: &Sender,
+        failure: &Failure,
+    ) {
+        let revision = connection.client.revision();
+        // Before 2026-07-28 this code was any server's to use.
+        let refuses_revision =
+            !revision.has_session && failure.rpc_code() == Some(RpcError::UNSUPPORTED_VERSION);
+        let is_other_era = failure.suggests_other_era(revision);
+        // When a POST breaks, the stream of its session may have too, without our knowing yet.
+        let is_broken_sse = *connection.info.transport() == TransportKind::Sse
+            && failure.cause() == Some(Cause::Io);
+        if let Some(wait) = failure.error.retry_after() {
+            let pause = self.error(ErrorKind::Connect, "it is rate limiting, or asked for a pause");
+            self.outages.pause(&sender.headers, pause, wait);
+        }
+        if failure.error.kind() == ErrorKind::Timeout {
+            connection.suspect_hang();
+        }
+        if (failure.cause(), failure.delivery()) == (Some(Cause::Closed), Some(Delivery::Unknown))
+            && connection.is_first_crash_unserved()
+        {
+            self.outages.crashed(&sender.headers, failure.error.clone().for_unsent());
+        }
+        if refuses_revision {
+            *self.era.lock() = None;
+        }
+        if refuses_revision
+            || is_other_era
+            || is_broken_sse
+            || failure.is_fatal()
+            || failure.is_unreachable()
+        {
+            connection.lose();
+            connection.discard();
+        }
+    }
+
+    /// Where it stands for this caller.
+    pub(crate) fn state(&self, caller: &Identity) -> ServerState {
+        let key = RequestHeaders::for_connection(self, caller).key;
+        match self.host().pool.peek(&key) {
+            Some(entry) => match entry.value() {
+                Some(connection) => ServerState::Connected(connection.info.clone()),
+                None => ServerState::Connecting,
+            },
+            None => self.outages.error(&key).map_or(ServerState::Ready, ServerState::Failed),
+        }
+    }
+
+    /// Ends every caller's back-off and `Retry-After`.
+    pub(crate) fn end_pauses(&self) {
+        self.outages.end_pauses();
+    }
+}
