@@ -1,4 +1,5 @@
 use crate::positions::Positions;
+use crate::read::merged;
 use crate::{ConfigError, Diagnostic, Input, Loader, ServerSpec};
 use std::collections::HashSet;
 use std::fmt;
@@ -50,7 +51,8 @@ impl Config {
     }
 
     /// Lays `over` on top. Each of its entries replaces the whole entry of the same name, takes its
-    /// place in the order, and remembers what it [hides](ServerSpec::hides).
+    /// place in the order, and remembers what it [hides](ServerSpec::hides). Codex's and opencode's
+    /// entries are merged with their own host's.
     #[must_use]
     pub fn layer(mut self, over: Self) -> Self {
         if self.0.servers.is_empty() && self.0.diagnostics.is_empty() && !self.is_blank() {
@@ -59,6 +61,9 @@ impl Config {
         let over = Arc::unwrap_or_clone(over.0);
         for mut spec in over.servers {
             if let Some(below) = self.server(spec.id()) {
+                if let Some(entry) = merged(&spec.entry, below) {
+                    spec.entry = Arc::new(entry);
+                }
                 spec.hidden.extend([&below.entry].into_iter().chain(&below.hidden).cloned());
             }
             self = self.with_server(spec);

@@ -25,6 +25,8 @@ pub(crate) struct Entry {
     /// What code made the entry from, so that it can add to that. A file's entries keep nothing.
     pub(crate) written: Option<Box<Kept>>,
     pub(crate) disabled: bool,
+    /// Whether it has neither a command nor a URL.
+    pub(crate) is_partial: bool,
     pub(crate) kind: Kind,
     pub(crate) fields: Fields,
     pub(crate) times: SharedTimes,

@@ -4,6 +4,7 @@ use crate::diagnostic::{Diagnostic, printable};
 use crate::dialect::keys::Selection;
 use crate::origin::Origin;
 use crate::regexes::Regex;
+use crate::settings::Switch;
 use crate::suggest::{fold, nearest};
 use crate::template::Text;
 use std::sync::Arc;
@@ -56,7 +57,7 @@ impl Pattern {
         Ok(names.into_iter().map(|name| Self::Glob(name.into())).collect())
     }
 
-    fn matches(&self, name: &str) -> bool {
+    pub(crate) fn matches(&self, name: &str) -> bool {
         match self {
             Self::Regex(regex) => regex.is_match(name),
             Self::Glob(glob) => glob_matches(glob, name),
@@ -113,7 +114,7 @@ fn nearly_matches(glob: &str, name: &str) -> bool {
         && nearest(&stem, (stem.len() - 1..=stem.len() + 1).filter_map(part)).is_some()
 }
 
-fn glob_matches(glob: &str, name: &str) -> bool {
+pub(crate) fn glob_matches(glob: &str, name: &str) -> bool {
     let Some((first, rest)) = glob.split_once('*') else {
         return glob == name;
     };
@@ -147,8 +148,8 @@ impl Selector {
 pub(crate) struct ToolFilter {
     pub(crate) names: Selector,
     pub(crate) tags: Selector,
-    /// Patterns over `SERVER_TOOL`, of which the last that matches decides.
-    pub(crate) switches: Arc<[(Pattern, bool)]>,
+    /// The rules of the file's host.
+    pub(crate) switches: Arc<[Switch]>,
 }
 
 impl ToolFilter {
@@ -183,10 +184,17 @@ impl ToolFilter {
 
     /// The filter without the switches that can't concern `server`, so that two can be compared.
     pub(crate) fn within(&self, server: &str) -> Self {
-        let concerns = |(pattern, _): &&(Pattern, bool)| {
-            pattern.text().starts_with('*') || pattern.text().contains(server)
-        };
-        Self { switches: self.switches.iter().filter(concerns).cloned().collect(), ..self.clone() }
+        let concerning = self.switches.iter().filter(|switch| switch.concerns(server));
+        let switches = concerning.skip_while(|switch| switch.is_on).cloned().collect();
+        Self { switches, ..self.clone() }
+    }
+
+    pub(crate) fn idle_inclusions(&self, offered: &[&str]) -> Vec<&str> {
+        let patterns = self.names.include.iter().flatten();
+        patterns
+            .filter(|it| !offered.iter().any(|tool| it.matches(tool)))
+            .map(Pattern::text)
+            .collect()
     }
 
     pub(crate) fn allows_tags(&self, definition: &str) -> bool {
@@ -207,17 +215,10 @@ impl ToolFilter {
     }
 
     pub(crate) fn allows(&self, server: &str, tool: &str) -> bool {
-        let switched_on = || {
-            let name = format!("{server}_{tool}");
-            self.switches
-                .iter()
-                .rfind(|(pattern, _)| pattern.matches(&name))
-                .is_none_or(|(_, on)| *on)
-        };
         let Selector { include, exclude } = &self.names;
         include.iter().all(|patterns| patterns.iter().any(|it| it.matches(tool)))
             && !exclude.iter().any(|pattern| pattern.names_tool(server, tool))
-            && (self.switches.is_empty() || switched_on())
+            && self.switches.iter().rfind(|it| it.matches(server, tool)).is_none_or(|it| it.is_on)
     }
 
     pub(crate) fn withheld(

@@ -1,4 +1,4 @@
-use crate::document::Node;
+use crate::document::{Member, Node};
 use mcp_host_core::Secret;
 
 /// A value that a config asks the user or the application for, with `${input:id}`.
@@ -17,13 +17,22 @@ impl Input {
     }
 
     pub(crate) fn declared(node: Node) -> Option<Self> {
+        Some(Self::described(node.get("id")?.text()?, node, "password"))
+    }
+
+    /// An option in a Claude Code plugin's `userConfig`.
+    pub(crate) fn of_plugin(option: Member) -> Self {
+        Self::described(&option.key, option.node, "sensitive")
+    }
+
+    fn described(id: &str, node: Node, password_key: &str) -> Self {
         let text = |key| node.get(key).and_then(Node::text);
-        Some(Self {
-            id: text("id")?.to_owned(),
+        Self {
+            id: id.to_owned(),
             description: text("description").map(|it| crate::diagnostic::printable(it.to_owned())),
-            password: node.get("password").and_then(Node::switch).unwrap_or(false),
+            password: node.get(password_key).and_then(Node::switch).unwrap_or(false),
             default: text("default").map(Secret::from),
-        })
+        }
     }
 
     /// The name that placeholders use.

@@ -1,8 +1,11 @@
 use crate::diagnostic::{ConfigError, Diagnostic};
+use crate::dialect::{Base, PLUGIN_MANIFEST};
 use crate::document::{Document, too_many_servers};
 use crate::origin::Folders;
 use crate::paths::tidy;
 use crate::read::{FileContents, read_file};
+use crate::settings::{Settings, SettingsReader};
+use crate::variables::HOME;
 use crate::{Config, Dialect, EnvFile, Limits, ProcessEnvironment, Variables, dialect};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -27,6 +30,16 @@ pub struct Loader {
     current_dir: Option<PathBuf>,
 }
 
+/// How a file came to be read.
+#[derive(Clone, Copy)]
+pub(crate) enum Occasion<'a> {
+    Named,
+    /// By discovery without a project, so that nothing in the current directory may have a say.
+    FoundAlone,
+    /// By discovery in the project with these folders.
+    FoundIn(&'a [PathBuf]),
+}
+
 impl Loader {
     /// Default limits, this process's environment and directory, and dialects told from each file.
     pub fn new() -> Self {
@@ -48,8 +61,8 @@ impl Loader {
         Self { limits: limits.clamped(), ..self }
     }
 
-    /// Where to look up the user's folders: `HOME` and `XDG_CONFIG_HOME`, or on Windows
-    /// `USERPROFILE` and `APPDATA`.
+    /// Where to look up the user's folders: `HOME` and `XDG_CONFIG_HOME`, on Windows
+    /// `USERPROFILE` and `APPDATA`, and hosts' own variables such as `CODEX_HOME`.
     pub fn environment(self, environment: impl Variables + 'static) -> Self {
         Self { environment: Arc::new(environment), ..self }
     }
@@ -111,7 +124,7 @@ impl Loader {
 
     fn config(&self, document: Document) -> Result<Config, ConfigError> {
         let source = Arc::clone(&document.source);
-        let FileContents { layer, diagnostics, .. } = self.contents(document)?;
+        let FileContents { layer, diagnostics, .. } = self.contents(&document, Occasion::Named)?;
         let empty = layer.servers().is_empty().then(|| {
             let warning = Diagnostic::warning("no servers were found in this config");
             warning.with_help("servers stand under a key such as `mcpServers`").in_source(&source)
@@ -136,15 +149,87 @@ impl Loader {
         Document::load(&self.locate(path), self.limits)
     }
 
-    pub(crate) fn contents(&self, document: Document) -> Result<FileContents, ConfigError> {
+    pub(crate) fn contents(
+        &self,
+        document: &Document,
+        occasion: Occasion<'_>,
+    ) -> Result<FileContents, ConfigError> {
         let path = document.source.path().map(|path| self.absolute(path));
-        let by_path = || Dialect::of_path(path.as_deref()?);
-        let dialect = self.dialect.or_else(by_path).unwrap_or_else(|| Dialect::of_shape(&document));
-        let folders = self.folders(&document);
-        read_file(&document, dialect, self.limits, folders)
+        let host =
+            path.as_deref().and_then(|it| self.user_dialect(it).or_else(|| Dialect::of_path(it)));
+        let dialect = self.dialect.or(host).unwrap_or_else(|| Dialect::of_shape(document));
+        let mut folders = self.folders(document);
+        if matches!(occasion, Occasion::FoundAlone) {
+            folders.refuge = Some(self.folder(HOME).unwrap_or_else(|| folders.config.clone()));
+        }
+        let read = |document: &Document| {
+            let settings =
+                self.settings(document, dialect, host == Some(dialect), &folders, occasion);
+            read_file(document, dialect, self.limits, folders.clone(), settings)
+        };
+        let mut contents = read(document)?;
+        for include in std::mem::take(&mut contents.includes) {
+            let path =
+                tidy(&folders.workspace.join(include.trim_start_matches("${CLAUDE_PLUGIN_ROOT}/")));
+            if !path.starts_with(&folders.workspace) || !path.is_file() {
+                let problem =
+                    Diagnostic::error(format!("`{include}` is not a file within the plugin"));
+                return Err(ConfigError::of(
+                    problem.in_field("mcpServers").in_source(&document.source),
+                ));
+            }
+            let FileContents { layer, diagnostics, .. } = read(&self.document(&path)?)?;
+            contents.layer = self.within_limit(contents.layer.layer(layer))?;
+            contents.diagnostics.extend(diagnostics);
+        }
+        Ok(contents)
     }
 
-    fn current(&self) -> PathBuf {
+    /// The settings in `document` and, if it lies where its host keeps it, in the host's other files.
+    fn settings(
+        &self,
+        document: &Document,
+        dialect: Dialect,
+        is_in_place: bool,
+        folders: &Folders,
+        occasion: Occasion<'_>,
+    ) -> Settings {
+        let own = document.source.path().map(|path| self.absolute(path));
+        let mut reader = SettingsReader::new(own.as_deref(), &folders.current);
+        let projects = match occasion {
+            Occasion::Named => std::slice::from_ref(&folders.workspace),
+            Occasion::FoundAlone => &[],
+            Occasion::FoundIn(projects) => projects,
+        };
+        let sides = if is_in_place { dialect.0.side_files } else { &[] };
+        let mut is_read = false;
+        for &(base, pattern, keys) in sides {
+            let (patterns, tier) = match base {
+                Base::Project => (projects.iter().map(|it| it.join(pattern)).collect(), 0),
+                _ => (
+                    Vec::from_iter(self.place(dialect, base, pattern)),
+                    1 + u32::from(base == Base::System),
+                ),
+            };
+            for path in patterns.iter().flat_map(|pattern| self.matching(pattern)) {
+                if own.as_ref() == Some(&self.absolute(&path)) {
+                    reader.read(document, dialect.0.settings, tier);
+                    is_read = true;
+                    continue;
+                }
+                match self.document(&path) {
+                    Ok(side) => reader.read(&side, keys, tier),
+                    Err(error) => reader.unreadable(&error),
+                }
+            }
+        }
+        if !is_read {
+            reader.read(document, dialect.0.settings, 0);
+        }
+        reader.finish()
+    }
+
+    pub(crate) fn current(&self) -> PathBuf {
         self.current_dir.clone().unwrap_or_else(|| Folders::here().current)
     }
 
@@ -158,8 +243,9 @@ impl Loader {
         let path = document.source.path().map(|path| self.absolute(path));
         if let Some(path) = path.filter(|path| path.is_file()) {
             folders.config = path.parent().unwrap_or(&path).to_owned();
-            if !self.user_paths().any(|known| known == path) {
+            if self.user_dialect(&path).is_none() {
                 folders.workspace = dialect::project_of(&path).unwrap_or(&path).to_owned();
+                folders.is_plugin = folders.workspace.join(PLUGIN_MANIFEST).is_file();
             }
         }
         folders

@@ -2,15 +2,14 @@
 
 use crate::diagnostic::{Diagnostic, SourceText};
 use crate::dialect::{Builtin, Dialect, Quirk};
-use crate::document::Tree;
-use crate::filter::Pattern;
 use crate::read::Kept;
 use crate::regexes::Regexes;
+use crate::settings::Settings;
 use crate::{Input, Limits};
 use mcp_interp::{Key, Source};
 use smol_str::SmolStr;
 use std::collections::{HashMap, HashSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 #[derive(Default)]
@@ -20,10 +19,9 @@ pub(crate) struct Origin {
     pub(crate) limits: Limits,
     pub(crate) folders: Folders,
     pub(crate) inputs: HashMap<String, Input>,
-    pub(crate) allowed: Option<HashSet<String>>,
-    pub(crate) excluded: HashSet<String>,
-    pub(crate) timeout: Option<Tree>,
-    pub(crate) tool_switches: Arc<[(Pattern, bool)]>,
+    pub(crate) settings: Settings,
+    /// Servers that a user's file has for the current project. They win over the project's own.
+    pub(crate) project_entries: HashSet<SmolStr>,
     /// By server, the errors that stand outside its entry.
     pub(crate) slips: HashMap<SmolStr, Vec<Diagnostic>>,
     pub(crate) regexes: Regexes,
@@ -37,11 +35,15 @@ pub(crate) struct Folders {
     pub(crate) current: PathBuf,
     pub(crate) config: PathBuf,
     pub(crate) workspace: PathBuf,
+    /// Where children and relative paths start instead, when the current directory is not trusted.
+    pub(crate) refuge: Option<PathBuf>,
+    /// Whether the workspace is a Claude Code plugin.
+    pub(crate) is_plugin: bool,
 }
 
 impl Folders {
     pub(crate) fn all_at(current: PathBuf) -> Self {
-        Self { config: current.clone(), workspace: current.clone(), current }
+        Self { config: current.clone(), workspace: current.clone(), current, ..Self::default() }
     }
 
     pub(crate) fn here() -> Self {
@@ -98,8 +100,7 @@ impl Origin {
         self.dialect.has(Quirk::StartsInWorkspace) && self.folders.workspace != self.folders.config
     }
 
-    pub(crate) fn switches_off(&self, server: &str) -> bool {
-        self.excluded.contains(server)
-            || self.allowed.as_ref().is_some_and(|names| !names.contains(server))
+    pub(crate) fn refuge_of(&self, server: &str) -> Option<&Path> {
+        self.folders.refuge.as_deref().filter(|_| !self.project_entries.contains(server))
     }
 }

@@ -10,6 +10,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex, PoisonError};
 
 const LARGEST: usize = 1 << 20;
+/// Under `(?i)`, a class is folded character by character, which takes milliseconds for a wide one.
+const MOST_FOLDED_CLASSES: usize = 100;
 
 /// Two are equal when their texts are.
 #[derive(Clone)]
@@ -48,6 +50,7 @@ struct Known {
     by_text: HashMap<Arc<str>, Result<Regex, Diagnostic>>,
     text_bytes: usize,
     compiled_bytes: usize,
+    folded_classes: usize,
 }
 
 impl Regexes {
@@ -66,6 +69,12 @@ impl Regexes {
 
 impl Known {
     fn check_room(&self, text: &str, limits: Limits) -> Result<(), Diagnostic> {
+        if self.folded_classes + folded_classes(text) > MOST_FOLDED_CLASSES {
+            let cause = format!(
+                "the file's regular expressions have more classes under `(?i)` than the limit of {MOST_FOLDED_CLASSES}"
+            );
+            return Err(Diagnostic::error(cause).with_help("write `[a-zA-Z]` without `(?i)`"));
+        }
         let (excess, limit) = if self.text_bytes + text.len() > limits.regex_bytes {
             ("are longer", limits.regex_bytes)
         } else if self.compiled_bytes > limits.config_bytes {
@@ -81,6 +90,7 @@ impl Known {
     fn compile(&mut self, text: Arc<str>) -> Result<Regex, Diagnostic> {
         let settings = meta::Config::new().nfa_size_limit(Some(LARGEST));
         self.text_bytes += text.len();
+        self.folded_classes += folded_classes(&text);
         match meta::Builder::new().configure(settings).build(&text) {
             Ok(compiled) => {
                 self.compiled_bytes += compiled.memory_usage();
@@ -97,4 +107,15 @@ impl Known {
                 .with_help("look-around is not supported")),
         }
     }
+}
+
+/// No fewer than the classes that compiling `text` would fold.
+fn folded_classes(text: &str) -> usize {
+    // With `(?x)`, blanks and comments may stand anywhere in a group of flags.
+    let sets_flag =
+        |group: &str| group.split([':', ')']).next().is_some_and(|it| it.contains(['i', 'x']));
+    if !text.split("(?").skip(1).any(sets_flag) {
+        return 0;
+    }
+    ["[", "\\p", "\\P", "&&", "--", "~~"].iter().map(|opener| text.matches(opener).count()).sum()
 }

@@ -160,6 +160,11 @@ impl ResolvedServer {
         }
     }
 
+    /// The items of `include_tools` that match none of the `offered` tools, and so may be slips.
+    pub fn idle_inclusions(&self, offered: &[&str]) -> Vec<&str> {
+        self.0.filter.as_ref().map(|filter| filter.idle_inclusions(offered)).unwrap_or_default()
+    }
+
     /// False if the URL is plain HTTP to a public address, and the entry lacks
     /// `allow_insecure_http`. Neither a caller's credential nor an OAuth token may then be sent.
     pub fn allows_credentials(&self) -> bool {

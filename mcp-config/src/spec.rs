@@ -1,4 +1,4 @@
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, Span};
 use crate::entry::{Entry, Kind};
 use crate::origin::{Folders, Need, Origin};
 use crate::read::{Kept, written_in_file};
@@ -50,7 +50,7 @@ impl ServerSpec {
     /// An entry with any of the keys that a config file takes.
     pub fn from_json(id: impl AsRef<str>, entry: &serde_json::Value) -> Self {
         let origin = Arc::new(Origin { folders: Folders::here(), ..Origin::default() });
-        let written = Kept::of_json(id.as_ref(), entry, origin.limits);
+        let written = Kept::of_json(id.as_ref(), entry, Span::default(), origin.limits);
         Self::new(Kept::read(written, id.as_ref(), &origin))
     }
 
@@ -94,10 +94,6 @@ impl ServerSpec {
         let mut entry = Kept::read(written, id, origin);
         entry.disabled |= disabled;
         Self { entry: Arc::new(entry), ..self }
-    }
-
-    pub(crate) fn switched_off(self) -> Self {
-        self.with("disabled", true.into())
     }
 
     /// The server's name.

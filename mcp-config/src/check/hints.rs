@@ -2,9 +2,10 @@
 
 use crate::diagnostic::Diagnostic;
 use crate::dialect::keys::OAuthPart;
-use crate::entry::Entry;
+use crate::entry::{Entry, Header};
 use crate::resolve::secrets::{in_argument, is_credential_name, is_known_token};
 use crate::template::Text;
+use crate::{ConfiguredHeader, Rendered, ResolvedServer};
 use mcp_interp::{Form, Source, Syntax, Template};
 
 const FOREIGN: Syntax = Syntax::new()
@@ -15,7 +16,12 @@ const FOREIGN: Syntax = Syntax::new()
     .with(Form::Braces);
 const SHORTEST_TOKEN: usize = 12;
 
-pub(super) fn of(entry: &Entry, known_variables: &[String]) -> Vec<Diagnostic> {
+/// How much of a config is searched for other programs' placeholders. Parsing a long run of them
+/// is slow, and they count against no limit.
+pub(super) const SEARCHED_BYTES: usize = 1 << 20;
+
+/// `room` is what is left of `SEARCHED_BYTES`.
+pub(super) fn of(entry: &Entry, known_variables: &[String], room: &mut usize) -> Vec<Diagnostic> {
     // What follows `-c` is for a shell, which has variables of its own.
     let script = entry
         .local()
@@ -27,7 +33,11 @@ pub(super) fn of(entry: &Entry, known_variables: &[String]) -> Vec<Diagnostic> {
         .texts()
         .map(|(text, _)| text)
         .filter(|text| !script.iter().any(|it| std::ptr::eq(*it, *text)));
-    let mut hints: Vec<_> = texts.filter_map(|text| unexpanded(text, known_variables)).collect();
+    let mut hints: Vec<_> =
+        texts.filter_map(|text| unexpanded(text, known_variables, room)).collect();
+    let args =
+        entry.local().args.iter().filter(|arg| !script.iter().any(|it| std::ptr::eq(*it, *arg)));
+    hints.extend(args.filter_map(two_words));
     hints.extend(plain_tokens(entry).map(|text| {
         let hint = Diagnostic::warning("this looks like a secret written in plain text");
         text.about(
@@ -40,8 +50,12 @@ pub(super) fn of(entry: &Entry, known_variables: &[String]) -> Vec<Diagnostic> {
 }
 
 /// A hint for another program's way of writing a variable.
-fn unexpanded(text: &Text, known_variables: &[String]) -> Option<Diagnostic> {
+fn unexpanded(text: &Text, known_variables: &[String], room: &mut usize) -> Option<Diagnostic> {
     let written = text.render(|_| Some(" ")).ok()?;
+    if !written.contains(['$', '%', '{']) {
+        return None;
+    }
+    *room = room.checked_sub(written.len())?;
     let foreign = Template::parse_with(&written, FOREIGN).ok()?;
     let name = foreign.spans().find_map(|span| {
         // Inside a word it is a password or an encoded URL. With `${` it was escaped on purpose.
@@ -59,6 +73,39 @@ fn unexpanded(text: &Text, known_variables: &[String]) -> Option<Diagnostic> {
         "this looks like a variable, but `${name}` and its kin stay as text in this file"
     ));
     Some(text.about(hint.with_help(format!("for the variable's value, write `${{{name}}}`"))))
+}
+
+/// A hint for an option and its value in one argument.
+fn two_words(arg: &Text) -> Option<Diagnostic> {
+    let written = arg.render(|_| Some("x")).ok()?;
+    let (option, _) = written.trim().split_once(' ')?;
+    let name = option.strip_prefix('-')?.trim_start_matches('-');
+    if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || matches!(c, '-' | '_'))
+    {
+        return None;
+    }
+    let hint = Diagnostic::warning("an option and the word after it arrive as one argument");
+    Some(arg.about(hint.with_help("make each word an item of its own")))
+}
+
+/// Hints for headers that say something twice, once their placeholders are filled in.
+pub(super) fn of_headers(entry: &Entry, server: &ResolvedServer) -> Vec<Diagnostic> {
+    let hint = |(written, header): (&Header, &ConfiguredHeader)| {
+        let Rendered::Value(value) = header.render(|_| None) else { return None };
+        let value = value.to_str().ok()?.to_ascii_lowercase();
+        let hint =
+            if value.strip_prefix(header.name().as_str()).is_some_and(|it| it.starts_with(':')) {
+                Diagnostic::warning("the value starts with the header's name")
+                    .with_help("leave the name out of it")
+            } else if value.split_whitespace().take(2).eq(["bearer"; 2]) {
+                Diagnostic::warning("the value has `Bearer` twice")
+                    .with_help("leave it out of the variable, or out of the config")
+            } else {
+                return None;
+            };
+        Some(written.value.about(hint))
+    };
+    entry.remote().headers.iter().zip(server.headers()).filter_map(hint).collect()
 }
 
 fn plain_tokens(entry: &Entry) -> impl Iterator<Item = &Text> {

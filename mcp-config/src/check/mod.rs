@@ -61,6 +61,7 @@ pub(crate) struct Checker<'s> {
     scope: &'s Scope,
     known_variables: Vec<String>,
     found: HashMap<Search, bool>,
+    room_for_hints: usize,
 }
 
 impl<'s> Checker<'s> {
@@ -68,7 +69,12 @@ impl<'s> Checker<'s> {
         let mut known_variables = scope.placeholder_variables().names();
         known_variables.retain(|name| scope.policy.allows_variable(name));
         known_variables.sort_unstable();
-        Self { scope, known_variables, found: HashMap::new() }
+        Self {
+            scope,
+            known_variables,
+            found: HashMap::new(),
+            room_for_hints: hints::SEARCHED_BYTES,
+        }
     }
 
     pub(crate) fn check(
@@ -81,7 +87,11 @@ impl<'s> Checker<'s> {
         if resolution.state() != State::Disabled {
             let command = resolution.server().and_then(|server| server.endpoint().command());
             let absent = command.and_then(|command| self.absent(command, spec.entry.local()));
-            let warnings = hints::of(&spec.entry, &self.known_variables).into_iter().chain(absent);
+            let mut hints = hints::of(&spec.entry, &self.known_variables, &mut self.room_for_hints);
+            hints.extend(
+                resolution.server().into_iter().flat_map(|it| hints::of_headers(&spec.entry, it)),
+            );
+            let warnings = hints.into_iter().chain(absent);
             resolution.diagnostics.extend(warnings.map(|warning| spec.entry.own(warning)));
             resolution.diagnostics.sort_by_key(Diagnostic::offset);
         }

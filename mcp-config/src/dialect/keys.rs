@@ -41,6 +41,8 @@ pub(crate) enum Role {
     Tools(Selection),
     /// A feature that we lack, and without which the entry would not work.
     Lacks(&'static str),
+    /// A confinement that we lack, unless the value switches it off.
+    Confined(&'static str),
     Ignored,
 }
 
@@ -173,6 +175,8 @@ pub(crate) const BORROWED: Keys = &[
     ("excludeTools", Tools(Exclude)),
     ("disabledTools", Tools(Exclude)),
     ("disabled_tools", Tools(Exclude)),
+    ("sandboxEnabled", Confined("a sandbox")),
+    ("sandbox", Confined("a sandbox")),
     ("uses", Lacks("a hosted block")),
     // These resemble keys of ours, and are not slips.
     ("dev", Ignored),

@@ -3,7 +3,10 @@
 pub(crate) mod keys;
 mod table;
 
+pub(crate) use table::PLUGIN_MANIFEST;
+
 use crate::document::{Document, Format, Node};
+use crate::settings::Naming;
 use crate::suggest::fold;
 use keys::{Keys, Role, Unit};
 use mcp_interp::Syntax;
@@ -20,6 +23,8 @@ pub(crate) struct Rules {
     /// Where a project keeps such files. A `*` may stand in the last part.
     pub(crate) project: &'static [&'static str],
     pub(crate) user: &'static [(Base, &'static str)],
+    /// The variable that moves the host's files out of the home, and the folder that it stands for.
+    pub(crate) moved_by: Option<(&'static str, &'static str)>,
     /// More endings of paths that tell the dialect, but are not searched for.
     also: &'static [&'static str],
     /// Dotted paths to the servers.
@@ -42,11 +47,16 @@ pub(crate) struct Rules {
     pub(crate) input_prefix: Option<&'static str>,
     /// URL schemes that the host supports and we don't.
     pub(crate) schemes: &'static [&'static str],
-    pub(crate) settings: &'static [(&'static str, Setting)],
+    pub(crate) settings: SettingKeys,
+    /// Files whose settings also hold for the host's servers. A `*` may stand in the last part.
+    pub(crate) side_files: &'static [(Base, &'static str, SettingKeys)],
     quirks: &'static [Quirk],
 }
 
-/// A folder in which users' own files are kept.
+/// Dotted paths with their meanings. The empty one is the whole file.
+pub(crate) type SettingKeys = &'static [(&'static str, Setting)];
+
+/// A folder in which a host keeps files.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Base {
     Home,
@@ -54,6 +64,9 @@ pub(crate) enum Base {
     Xdg,
     /// The platform's folder for applications' settings.
     App,
+    Project,
+    /// None: the path is an administrator's, and absolute.
+    System,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -72,12 +85,34 @@ pub(crate) enum Setting {
     Allowed,
     /// Servers that are off.
     Excluded,
-    /// Servers of the project's own `.mcp.json` that are off.
-    ExcludedInProject,
+    /// Servers of a `.mcp.json` that are off.
+    ExcludedFromMcpJson,
+    /// A map from a server to a map with `enabled`.
+    Enablement,
+    /// Whether any server may be used.
+    Access,
+    /// The host and its children run in a sandbox.
+    Sandbox,
+    /// Servers by name, command line or URL.
+    AllowedTargets,
+    DeniedTargets,
+    /// The only hosts that a URL may have.
+    AllowedDomains,
+    DeniedTools(Naming),
+    /// A map from a glob over `SERVER_TOOL` to a boolean or an action.
+    ToolSwitches,
+    /// Gemini's rules.
+    PolicyRules,
+    /// Kiro's rules.
+    PermissionRules,
+    /// Zed's permissions and profiles.
+    AgentTools,
     /// The `timeout` of entries without one.
     Timeout,
-    /// A map from a glob over `SERVER_TOOL` to a boolean.
-    ToolSwitches,
+    /// The inputs that a plugin declares.
+    UserConfig,
+    /// The variables that an extension declares.
+    Variables,
     /// A map from a project's path to servers and settings of its own.
     Projects,
     /// Other hosts whose files are to be read.
@@ -100,6 +135,8 @@ pub(crate) enum Quirk {
     HasExtensions,
     /// `oauth` holds the host's saved state, and no settings.
     OAuthIsState,
+    /// An entry is merged with the one of its name in the host's earlier files.
+    MergesEntries,
 }
 
 impl Dialect {

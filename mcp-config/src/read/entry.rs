@@ -19,7 +19,7 @@ pub(crate) fn read_entry(member: &Member, origin: &Arc<Origin>) -> Entry {
         id: SmolStr::new(&member.key),
         at: member.at,
         origin: Arc::clone(origin),
-        disabled: origin.switches_off(&member.key),
+        disabled: origin.settings.switching_off(&member.key).is_some(),
         ..Entry::default()
     };
     let mut reader = Reader {
@@ -124,7 +124,8 @@ impl Reader<'_> {
             Role::Time(clock, unit) => self.time(clock, unit, node, field),
             Role::Protocol => self.protocol(node, field),
             Role::Tools(selection) => self.tools(selection, node, field),
-            Role::Lacks(feature) => {
+            Role::Confined(_) if !confines(node) => {}
+            Role::Lacks(feature) | Role::Confined(feature) => {
                 self.entry.lacks.push(lacking(feature, member.at).in_field(field))
             }
         }
@@ -258,6 +259,14 @@ impl Reader<'_> {
         }
         pairs
     }
+}
+
+/// VS Code keeps a sandbox's rules in a map, which does nothing without the switch beside it.
+pub(super) fn confines(value: Node) -> bool {
+    let switch = value.get("enabled").unwrap_or(value);
+    !switch.is_empty()
+        && switch.switch() != Some(false)
+        && switch.text().is_some_and(|it| it != "local")
 }
 
 pub(super) fn lacking(feature: &str, at: Span) -> Diagnostic {

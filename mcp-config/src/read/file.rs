@@ -1,18 +1,17 @@
-//! Finds the servers in a document, and the settings that stand beside them.
+//! Finds the servers in a document.
 
-use super::entry::read_entry;
+use super::entry::{lacking, read_entry};
 use super::{Kept, slips};
 use crate::diagnostic::{ConfigError, Diagnostic};
-use crate::dialect::{self, Dialect, Setting, holds_servers, is_entry, is_server};
-use crate::document::{Document, Member, Node, Shape, Tree, too_many_servers};
-use crate::filter::Pattern;
+use crate::dialect::{self, Dialect, PLUGIN_MANIFEST, Setting, holds_servers, is_entry, is_server};
+use crate::document::{Document, Member, Node, Shape, too_many_servers};
 use crate::origin::{Folders, Origin};
 use crate::positions::keep_last_of_each_key;
+use crate::settings::{Settings, current_project};
 use crate::suggest::nearest;
 use crate::{Config, Input, Limits, ServerSpec};
 use smol_str::SmolStr;
 use std::collections::HashSet;
-use std::path::Path;
 use std::sync::Arc;
 
 /// One file's part in a config.
@@ -20,10 +19,8 @@ use std::sync::Arc;
 pub(crate) struct FileContents {
     pub(crate) layer: Config,
     pub(crate) diagnostics: Vec<Diagnostic>,
-    /// Servers that a user's file has for the current project. They win over the project's own.
-    pub(crate) project_overrides: HashSet<SmolStr>,
-    /// Servers of the current project that a user's file switches off.
-    pub(crate) project_excluded: HashSet<String>,
+    /// The files that a plugin's manifest names in place of its servers.
+    pub(crate) includes: Vec<String>,
 }
 
 pub(crate) fn read_file(
@@ -31,8 +28,14 @@ pub(crate) fn read_file(
     dialect: Dialect,
     limits: Limits,
     folders: Folders,
+    settings: Settings,
 ) -> Result<FileContents, ConfigError> {
-    let Reader { origin, entries, mut contents } = Reader::read(document, dialect, limits, folders);
+    let Reader { mut origin, entries, mut contents } =
+        Reader::read(document, dialect, limits, folders);
+    origin
+        .inputs
+        .extend(settings.inputs.iter().map(|input| (input.id().to_owned(), input.clone())));
+    origin.settings = settings;
     if let Some(excess) = entries.get(limits.servers) {
         contents.diagnostics.push(too_many_servers(limits).at(excess.at));
     }
@@ -98,7 +101,7 @@ impl<'t> Reader<'t> {
             Shape::List => self.table(root),
             Shape::Map => {
                 let has_roots = self.roots(root);
-                self.settings(root);
+                self.other_places(root);
                 if has_roots {
                     self.beside_roots(root);
                 } else if self.entries.is_empty() {
@@ -132,9 +135,30 @@ impl<'t> Reader<'t> {
             found = true;
             self.contents.diagnostics.extend(member.repeat_error());
             self.inputs(root, path);
-            self.named_table(table, path);
+            if self.origin.source.path().is_some_and(|file| file.ends_with(PLUGIN_MANIFEST)) {
+                self.plugin_parts(table, path);
+            } else {
+                self.named_table(table, path);
+            }
         }
         found
+    }
+
+    /// In a plugin's manifest, the servers may be a path, or a list of paths and tables.
+    fn plugin_parts(&mut self, parts: Node<'t>, path: &str) {
+        for part in parts.items().chain((!parts.is_list()).then_some(parts)) {
+            match part.text() {
+                Some(file)
+                    if file.contains("://")
+                        || file.ends_with(".mcpb")
+                        || file.ends_with(".dxt") =>
+                {
+                    self.report(lacking("a bundle", part.at).in_field(path));
+                }
+                Some(file) => self.contents.includes.push(file.to_owned()),
+                None => self.named_table(part, path),
+            }
+        }
     }
 
     fn named_table(&mut self, table: Node<'t>, path: &str) {
@@ -275,28 +299,13 @@ impl<'t> Reader<'t> {
         self.origin.inputs.extend(declared.map(|input| (input.id().to_owned(), input)));
     }
 
-    fn settings(&mut self, parent: Node<'t>) {
+    /// Follows the settings that say where more servers are.
+    fn other_places(&mut self, root: Node<'t>) {
         for &(path, setting) in self.origin.dialect.0.settings {
-            let Some(member) = parent.find(path).filter(|it| !it.node.is_null()) else { continue };
-            self.contents.diagnostics.extend(member.repeat_error());
-            let Member { node, at, .. } = member;
-            let names = || node.items().chain([node]).filter_map(Node::text).map(str::to_owned);
+            let Some(Member { node, at, .. }) = root.find(path) else { continue };
             match setting {
-                Setting::Allowed if node.is_empty() => {}
-                Setting::Allowed => self.origin.allowed = Some(names().collect()),
-                Setting::Excluded => self.origin.excluded.extend(names()),
-                Setting::ExcludedInProject => self.contents.project_excluded.extend(names()),
-                Setting::Timeout => {
-                    self.origin.timeout = Tree::build(|tree| Ok(tree.copy(node))).ok()
-                }
-                Setting::ToolSwitches => {
-                    let switch =
-                        |it: Member| Some((Pattern::Glob((*it.key).into()), it.node.switch()?));
-                    self.origin.tool_switches = node.members().filter_map(switch).collect();
-                }
                 Setting::Projects => self.project(node),
-                Setting::Imports if node.is_empty() => {}
-                Setting::Imports => self.report(
+                Setting::Imports if !node.is_empty() => self.report(
                     Diagnostic::warning("other hosts' files are not imported")
                         .with_help(
                             "name each file, or name none so that every host's files are found",
@@ -304,22 +313,17 @@ impl<'t> Reader<'t> {
                         .at(at)
                         .in_field(path),
                 ),
+                _ => {}
             }
         }
     }
 
-    /// Reads the block of the innermost project that holds the current directory.
     fn project(&mut self, projects: Node<'t>) {
-        let current = &self.origin.folders.current;
-        let holding = projects
-            .members()
-            .filter(|it| Path::new(&*it.key).is_absolute() && current.starts_with(&*it.key));
-        let Some(project) = holding.max_by_key(|it| it.key.len()) else { return };
+        let Some(project) = current_project(projects, &self.origin.folders.current) else { return };
         let earlier = std::mem::take(&mut self.entries);
-        self.roots(project.node);
-        self.settings(project.node);
+        self.roots(project);
         let own = std::mem::take(&mut self.entries);
-        let names = &mut self.contents.project_overrides;
+        let names = &mut self.origin.project_entries;
         names.extend(own.iter().map(|member| SmolStr::new(&member.key)));
         self.entries =
             earlier.into_iter().filter(|member| !names.contains(&*member.key)).chain(own).collect();

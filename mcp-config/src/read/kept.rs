@@ -15,9 +15,9 @@ impl Kept {
     pub(crate) fn of_json(
         id: &str,
         entry: &serde_json::Value,
+        at: Span,
         limits: Limits,
     ) -> Result<Self, Diagnostic> {
-        let at = Span::default();
         let tree = Tree::build(|tree| tree.json(entry, at, 0, limits))?;
         Self::of(&Member::new(id, at, tree.root()), limits)
     }
@@ -72,7 +72,7 @@ impl Kept {
         entry
     }
 
-    fn member(&self) -> Option<Member<'_>> {
+    pub(super) fn member(&self) -> Option<Member<'_>> {
         self.0.root().members().next()
     }
 }

@@ -75,7 +75,10 @@ impl Reader<'_> {
         };
         self.check_size(node, field)?;
         let text = Text::implied(Template::literal(written), field, node.at);
-        if Template::parse_with(written, Syntax::new().lenient())
+        // The start is enough to tell, and a long run of placeholders is slow to parse.
+        let start =
+            written.find("${").map_or("", |at| &written[at..written.floor_char_boundary(at + 128)]);
+        if Template::parse_with(start, Syntax::new().lenient())
             .is_ok_and(|it| it.as_literal().is_none())
         {
             let dialect = self.origin.dialect;

@@ -5,6 +5,7 @@ mod file;
 mod filters;
 mod kept;
 mod local;
+mod merge;
 mod oauth;
 mod remote;
 mod settings;
@@ -14,4 +15,5 @@ mod words;
 
 pub(crate) use file::{FileContents, read_file, written_in_file};
 pub(crate) use kept::Kept;
+pub(crate) use merge::merged;
 pub(crate) use slips::unknown_key;

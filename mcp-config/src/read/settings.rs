@@ -74,11 +74,17 @@ impl Reader<'_> {
     }
 
     pub(super) fn inherit_file_settings(&mut self) {
-        if !self.origin.tool_switches.is_empty() {
+        let settings = &self.origin.settings;
+        if !settings.switches.is_empty() {
             let filter = Arc::make_mut(self.entry.filter.get_or_insert_default());
-            filter.switches = Arc::clone(&self.origin.tool_switches);
+            filter.switches = Arc::clone(&settings.switches);
         }
-        if let (None, Some(timeout)) = (self.entry.times.get().request, &self.origin.timeout) {
+        let sandbox = settings.sandbox.iter().filter(|_| self.local.command.is_some());
+        let at = self.entry.at;
+        self.entry
+            .lacks
+            .extend(settings.obstacles.iter().chain(sandbox).map(|it| it.clone().at(at)));
+        if let (None, Some(timeout)) = (self.entry.times.get().request, &settings.timeout) {
             self.time(Clock::Request, Unit::OfDialect, timeout.root(), "timeout");
         }
     }

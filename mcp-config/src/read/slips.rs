@@ -1,6 +1,7 @@
 //! Keys that are misspelt, or stand one level off. Ignoring one must not widen access or change what
 //! runs, so those make their entry invalid.
 
+use super::entry::confines;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::keys::{Role, SLIPS, Selection};
 use crate::dialect::{Dialect, is_entry, is_server};
@@ -14,6 +15,7 @@ fn matters(role: Role, value: Node) -> bool {
     match role {
         Role::Env => value.is_map() || value.text().is_some_and(|text| text.contains(['{', '='])),
         Role::Disabled | Role::Enabled => value.switch().is_some(),
+        Role::Confined(_) => confines(value),
         Role::Tools(Selection::Include) => !value.is_null(),
         Role::Args | Role::EnvFile | Role::Passthrough | Role::Tools(_) => !value.is_empty(),
         _ => false,

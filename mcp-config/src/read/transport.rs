@@ -9,6 +9,8 @@ use crate::entry::{Kind, Local, Remote};
 use crate::suggest::{fold, nearest};
 use crate::template::Text;
 
+pub(super) const NOTHING_TO_REACH: &str = "the entry has neither a `command` nor a `url`";
+
 /// What the entry says about its transport, also in fields that turned out to be wrong.
 #[derive(Default)]
 pub(super) struct Stated {
@@ -51,6 +53,7 @@ impl Reader<'_> {
     pub(super) fn settle_transport(&mut self) {
         let Stated { kind, command, url, http_url } = std::mem::take(&mut self.stated);
         let is_stated = kind.is_some();
+        self.entry.is_partial = !is_stated && !command && !url;
         self.entry.kind = match kind {
             None | Some(Kind::Sse) if http_url => Kind::Http { falls_back: false },
             Some(kind) => kind,
@@ -91,8 +94,7 @@ impl Reader<'_> {
         }
         // An entry of nothing but an off switch overrides one in another file.
         if self.entry.lacks.is_empty() && !self.entry.disabled {
-            let problem = Diagnostic::error("the entry has neither a `command` nor a `url`")
-                .at(self.entry.at);
+            let problem = Diagnostic::error(NOTHING_TO_REACH).at(self.entry.at);
             self.report(
                 problem
                     .with_help("add `command` for a program to start, or `url` for an HTTP server"),

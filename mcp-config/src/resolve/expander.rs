@@ -34,6 +34,8 @@ pub(crate) struct Expander<'a> {
     substituted: usize,
     pub(super) scrubber: Scrubber,
     pub(super) url: Option<Secret>,
+    /// Where a child and relative paths start, in place of the current directory and the workspace.
+    pub(super) refuge: Option<&'a Path>,
     /// Variables that the entry itself defines.
     pub(super) locals: HashMap<&'a str, String>,
     pub(super) explained: Vec<Explained>,
@@ -53,6 +55,7 @@ impl<'a> Expander<'a> {
             substituted: 0,
             scrubber: Scrubber::new(),
             url: None,
+            refuge: None,
             locals: HashMap::new(),
             explained: Vec::new(),
             provenance: Vec::new(),
@@ -142,7 +145,7 @@ impl<'a> Expander<'a> {
         Err(Diagnostic::error(format!("the placeholders expand to more than the limit of {limit}")))
     }
 
-    fn read(&self, need: Need<'_>) -> Result<Option<String>, Diagnostic> {
+    pub(super) fn read(&self, need: Need<'_>) -> Result<Option<String>, Diagnostic> {
         let scope = self.scope;
         let variable = |name| scope.placeholder_variables().value(name);
         Ok(match need {
@@ -243,7 +246,7 @@ impl<'a> Expander<'a> {
     /// The value of `text` as a path from the workspace.
     pub(crate) fn path(&mut self, text: &Text) -> Option<PathBuf> {
         let value = self.expand(text)?;
-        self.path_from(&self.origin.folders.workspace, &value, text)
+        self.path_from(self.refuge.unwrap_or(&self.origin.folders.workspace), &value, text)
     }
 
     pub(super) fn invalid<T>(&mut self, text: &Text, problem: Diagnostic) -> Option<T> {

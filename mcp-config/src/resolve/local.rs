@@ -2,24 +2,27 @@
 
 use super::expander::{Expander, forbidden, path_text};
 use super::secrets;
-use crate::EnvFile;
 use crate::diagnostic::Diagnostic;
 use crate::dialect::Quirk;
 use crate::entry::{Entry, HeadersHelper, Inherit, Local};
 use crate::explain::{Part, Provenance};
+use crate::origin::Need;
 use crate::template::Text;
+use crate::{EnvFile, Variables};
 use mcp_host_core::{Command, Secret};
 use mcp_interp::Source;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-/// What every child inherits: enough to find programs, a home, a locale and the network.
+/// What every child inherits: enough to find programs, a home, a locale, the desktop and the network.
 #[rustfmt::skip]
 const BASE: &[&str] = &[
     "PATH", "HOME", "USER", "LOGNAME", "SHELL", "TERM", "COLORTERM", "TZ", "TMPDIR", "TEMP", "TMP",
     "LANG", "LANGUAGE", "LC_ALL", "LC_COLLATE", "LC_CTYPE", "LC_MESSAGES", "LC_MONETARY", "LC_NUMERIC", "LC_TIME",
     "XDG_CACHE_HOME", "XDG_CONFIG_DIRS", "XDG_CONFIG_HOME", "XDG_DATA_DIRS", "XDG_DATA_HOME", "XDG_RUNTIME_DIR",
     "XDG_STATE_HOME",
+    "DISPLAY", "WAYLAND_DISPLAY", "XAUTHORITY", "DBUS_SESSION_BUS_ADDRESS", "XDG_CURRENT_DESKTOP", "XDG_SESSION_TYPE",
+    "DESKTOP_SESSION", "BROWSER", "WSL_DISTRO_NAME", "WSL_INTEROP",
     "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY", "http_proxy", "https_proxy", "all_proxy", "no_proxy",
     "SSL_CERT_FILE", "SSL_CERT_DIR", "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE",
     "APPDATA", "LOCALAPPDATA", "USERPROFILE", "USERNAME", "USERDOMAIN", "HOMEDRIVE", "HOMEPATH", "PATHEXT", "ComSpec",
@@ -40,8 +43,13 @@ fn placed(mut command: Command, environment: Environment, cwd: Option<PathBuf>) 
     }
 }
 
-impl Expander<'_> {
-    pub(super) fn command(&mut self, local: &Local) -> Option<Command> {
+/// On Windows, `Path` must replace `PATH`.
+fn environment_key(name: &str) -> String {
+    if cfg!(windows) { name.to_uppercase() } else { name.to_owned() }
+}
+
+impl<'a> Expander<'a> {
+    pub(super) fn command(&mut self, local: &'a Local) -> Option<Command> {
         let program = local.command.as_ref()?;
         if !self.scope.policy.allows_stdio() {
             return self.invalid(program, forbidden("starting a program"));
@@ -63,8 +71,16 @@ impl Expander<'_> {
         };
         let name = name.and_then(|name| self.program(&name, program));
         self.explain(|| Part::Command, name.as_deref());
-        let args = self.arguments(words.iter().chain(&local.args));
         let environment = self.environment(local);
+        // An argument may name a variable of the entry's own `env`. After a fault there, a filler
+        // keeps it from being reported again.
+        if words.iter().chain(&local.args).any(|arg| arg.as_literal().is_none()) {
+            for (name, _) in &local.env {
+                let value = environment.get(&environment_key(name)).map_or("?", Secret::expose);
+                self.locals.insert(name, value.to_owned());
+            }
+        }
+        let args = self.arguments(words.iter().chain(&local.args));
         let command = args.into_iter().fold(Command::new(name?), Command::with_arg);
         Some(placed(command, environment, cwd))
     }
@@ -122,6 +138,10 @@ impl Expander<'_> {
     fn cwd(&mut self, local: &Local) -> Option<PathBuf> {
         let cwd = match &local.cwd {
             Some(cwd) => self.path(cwd),
+            None if self.refuge.is_some() => {
+                self.trace(|| Provenance::Editor("userHome".to_owned()));
+                self.refuge.map(Path::to_owned)
+            }
             None if self.origin.starts_children_in_workspace() => {
                 self.trace(|| Provenance::Editor("workspaceFolder".to_owned()));
                 Some(self.origin.folders.workspace.clone())
@@ -159,6 +179,7 @@ impl Expander<'_> {
             self.trace(|| Provenance::Inherited);
             self.set(&mut environment, name, Some(value.into()));
         }
+        self.host_variables(&mut environment);
         for (name, value) in self.inherited(local) {
             self.trace(|| Provenance::Inherited);
             self.set(&mut environment, &name, Some(value));
@@ -187,9 +208,45 @@ impl Expander<'_> {
                 .into_iter()
                 .for_each(|it| self.scrubber.add_credential(name, it.into()));
         }
-        // On Windows, `Path` must replace `PATH`.
-        environment
-            .insert(if cfg!(windows) { name.to_uppercase() } else { name.to_owned() }, value);
+        environment.insert(environment_key(name), value);
+    }
+
+    /// Takes the values that Gemini has saved for an extension, where the variables are not set.
+    pub(super) fn define_extension_variables(&mut self) {
+        let origin = self.origin;
+        if origin.settings.variables.is_empty() {
+            return;
+        }
+        let path = origin.folders.config.join(".env");
+        let malformed =
+            |error| Diagnostic::error(format!("the extension's .env is malformed at {error}"));
+        let read = self
+            .read_file(&path)
+            .and_then(|text| EnvFile::read(None, text.unwrap_or_default()).map_err(malformed));
+        let saved = read.map_err(|problem| self.problems.push(problem)).unwrap_or_default();
+        for name in &origin.settings.variables {
+            let set = self.read(Need::Variable(name)).ok().flatten();
+            self.locals
+                .extend(set.or_else(|| saved.value(name)).map(|value| (name.as_str(), value)));
+        }
+    }
+
+    /// Adds what the file's own host would give a plugin's or an extension's child.
+    fn host_variables(&mut self, environment: &mut Environment) {
+        let origin = self.origin;
+        let builtins = if origin.folders.is_plugin { origin.dialect.0.builtins } else { &[] };
+        for &(name, builtin) in builtins {
+            self.trace(|| Provenance::Editor(name.to_owned()));
+            let value = self.read(Need::VariableOr(name, builtin)).ok().flatten();
+            self.explain(|| Part::Env(name.to_owned()), value.as_deref());
+            environment.extend(value.map(|value| (environment_key(name), value.into())));
+        }
+        for name in &origin.settings.variables {
+            if let Some(value) = self.locals.get(name.as_str()).map(|it| it.as_str().into()) {
+                self.trace(|| Provenance::Variable(name.clone()));
+                self.set(environment, name, Some(value));
+            }
+        }
     }
 
     fn inherited(&mut self, local: &Local) -> Environment {

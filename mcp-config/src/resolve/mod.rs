@@ -9,7 +9,7 @@ pub(crate) mod secrets;
 
 pub(crate) use expander::{Expander, Options};
 
-use crate::diagnostic::Diagnostic;
+use crate::diagnostic::{Diagnostic, printable};
 use crate::entry::{Entry, Kind};
 use crate::explain::{Explained, Part};
 use crate::filter::ToolFilter;
@@ -39,7 +39,11 @@ pub(crate) fn resolve(
     let Expander { problems, missing, explained, url, .. } = expander;
     let errors = || entry.diagnostics.iter().chain(&problems).filter(|it| it.is_error());
     let (state, reason) = if entry.disabled {
-        (State::Disabled, Some("it is switched off in the config".to_owned()))
+        let reason = match entry.origin.settings.switching_off(&entry.id) {
+            Some(setting) => printable(format!("it is switched off by {setting}")),
+            None => "it is switched off in the config".to_owned(),
+        };
+        (State::Disabled, Some(reason))
     } else if errors().next().is_some() {
         (State::Invalid, Some(errors().map(Diagnostic::message).collect::<Vec<_>>().join("; ")))
     } else if !problems.is_empty() {
@@ -60,6 +64,8 @@ pub(crate) fn resolve(
 /// Goes through every field, also after a fault, so that one run finds all that is wrong.
 fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedServer> {
     expander.problems.extend_from_slice(&entry.lacks);
+    expander.refuge = entry.origin.refuge_of(&entry.id);
+    expander.define_extension_variables();
     let kind = match &entry.kind {
         Kind::Unknown => return None,
         Kind::Stdio => TransportKind::Stdio,
@@ -78,6 +84,10 @@ fn server<'a>(entry: &'a Entry, expander: &mut Expander<'a>) -> Option<ResolvedS
         endpoint = endpoint.with_command(command);
     }
     let endpoint = expander.address(entry.remote(), endpoint);
+    if expander.problems.is_empty() {
+        let refusal = entry.origin.settings.targets.refusal(&entry.id, &endpoint);
+        expander.problems.extend(refusal.map(|problem| problem.at(entry.at)));
+    }
     let headers = expander.headers(entry);
     let oauth = expander.oauth(&entry.remote().oauth);
     let headers_helper = expander.headers_helper(entry, endpoint.url()).map(Box::new);

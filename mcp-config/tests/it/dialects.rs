@@ -369,3 +369,37 @@ fn fastmcp_has_a_bearer_in_auth_and_filters_by_tag() {
         |tags| server.allows_tool("a", &json!({"_meta": {"fastmcp": {"tags": tags}}}).to_string());
     assert_eq!([json!(["ok"]), json!(["ok", "no"]), json!([])].map(allows), [true, false, false]);
 }
+
+#[test]
+fn a_plugins_manifest_may_name_files_within_the_plugin() {
+    let sandbox = Sandbox::new();
+    let entry = json!({"command": "${CLAUDE_PLUGIN_ROOT}/run", "args": ["${user_config.region}"]});
+    sandbox.write("plugin/conf/servers.json", json!({"s": entry}).to_string());
+    sandbox.write("outside.json", "{}");
+    let load = |servers| {
+        let manifest = json!({"name": "p", "mcpServers": servers, "userConfig": {"region": {"default": "eu"}}});
+        sandbox
+            .loader()
+            .load(sandbox.write("plugin/.claude-plugin/plugin.json", manifest.to_string()))
+    };
+    for servers in
+        [json!("./conf/servers.json"), json!(["conf/servers.json", {"t": {"command": "x"}}])]
+    {
+        let server = server(&load(servers).unwrap(), &scope(&[]));
+        let root = sandbox.text("plugin");
+        assert_eq!(argv(&server), [&format!("{root}/run"), "eu"]);
+        assert!(env(&server).contains(&format!("CLAUDE_PLUGIN_ROOT={root}")));
+    }
+    assert!(load(json!("../outside.json")).unwrap_err().to_string().contains("within the plugin"));
+}
+
+#[test]
+fn a_gemini_extension_gets_the_settings_that_it_declares() {
+    let sandbox = Sandbox::new();
+    sandbox.write("ext/.env", "REGION=north\nOTHER=private");
+    let manifest = json!({"settings": [{"envVar": "REGION"}], "mcpServers": {"s": {"command": "x", "args": ["$REGION"]}}});
+    let config = sandbox.load("ext/gemini-extension.json", manifest.to_string());
+    let saved = server(&config, &scope(&[]));
+    assert_eq!((argv(&saved)[1], env(&saved)), ("north", vec!["REGION=north".into()]));
+    assert_eq!(argv(&server(&config, &scope(&[("REGION", "south")])))[1], "south");
+}

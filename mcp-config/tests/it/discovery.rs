@@ -134,3 +134,66 @@ fn a_blank_layer_is_told_from_one_without_servers() {
         assert_eq!(sandbox.loader().discover().unwrap().is_blank(), is_blank);
     }
 }
+
+#[test]
+fn without_a_project_a_users_child_and_its_paths_start_in_the_home() {
+    let sandbox = Sandbox::new();
+    let entry = json!({"command": "x", "args": ["${workspaceFolder}"], "envFile": ".env"});
+    sandbox.write("home/.cursor/mcp.json", json!({"mcpServers": {"s": entry}}).to_string());
+    sandbox.write("home/.env", "FROM=home");
+    sandbox.write("project/.env", "FROM=project");
+    let alone = server(&sandbox.loader().discover().unwrap(), &scope(&[]));
+    assert_eq!((cwd(&alone), env(&alone)), (Some(sandbox.path("home")), vec!["FROM=home".into()]));
+    assert_eq!(argv(&alone)[1], sandbox.text("project"));
+    let within = server(&sandbox.loader().discover_with_project().unwrap(), &scope(&[]));
+    assert_eq!((cwd(&within), env(&within)), (None, vec!["FROM=project".into()]));
+}
+
+#[test]
+fn project_files_count_up_to_the_repositorys_root() {
+    let sandbox = Sandbox::new();
+    sandbox.write(".mcp.json", r#"{"outside": {"command": "x"}}"#);
+    sandbox.write("project/.mcp.json", r#"{"s": {"command": "root"}, "t": {"command": "x"}}"#);
+    sandbox.write("project/src/.cursor/mcp.json", running("nearer"));
+    let loader =
+        sandbox.loader().current_dir(sandbox.write("project/src/deep/f", "").parent().unwrap());
+    assert_eq!(loader.project_files(), [""; 0].map(PathBuf::from));
+    sandbox.write("project/.git", "gitdir: elsewhere");
+    let config = loader.discover_with_project().unwrap();
+    assert_eq!(states(&config, &scope(&[])), ["s:ready", "t:ready"]);
+    assert_eq!(program(&config), "nearer");
+}
+
+#[test]
+fn a_hosts_own_variable_moves_its_files() {
+    let sandbox = Sandbox::new();
+    sandbox.write("home/.codex/config.toml", "[mcp_servers.usual]\ncommand = 'x'");
+    sandbox.write("home/.claude.json", running("usual"));
+    sandbox.write("a/config.toml", "[mcp_servers.moved]\ncommand = 'x'");
+    sandbox.write("b/.claude.json", running("moved"));
+    sandbox.write("b/settings.json", r#"{"disabledMcpServers": ["s"]}"#);
+    let folders = [(HOME, "home"), ("CODEX_HOME", "a"), ("CLAUDE_CONFIG_DIR", "b")];
+    let loader = sandbox.loader().environment(folders.map(|(name, it)| (name, sandbox.text(it))));
+    assert_eq!(states(&loader.discover().unwrap(), &scope(&[])), ["moved:ready", "s:disabled"]);
+}
+
+#[test]
+fn a_host_that_merges_its_files_has_its_entries_merged() {
+    let sandbox = Sandbox::new();
+    let own =
+        "command = 'mine'\nenabled = false\ndisabled_tools = ['a']\nenv = {KEY = 'k', A = '1'}";
+    sandbox.write("home/.codex/config.toml", format!("[mcp_servers.s]\n{own}"));
+    let with = |entry: &str| {
+        sandbox.write("project/.codex/config.toml", format!("[mcp_servers.s]\n{entry}"));
+        sandbox.loader().discover_with_project().unwrap()
+    };
+    let changed =
+        server(&with("enabled = true\ntool_timeout_sec = 7\nenv = {A = '2'}"), &scope(&[]));
+    assert_eq!((argv(&changed), changed.timeout().as_secs()), (vec!["mine"], 7));
+    assert_eq!(env(&changed), ["A=2", "KEY=k"]);
+    let replaced = server(&with("enabled = true\ncommand = 'theirs'"), &scope(&[]));
+    assert_eq!((argv(&replaced), env(&replaced)), (vec!["theirs"], vec![]));
+    assert!(!changed.allows_tool_name("a") && !replaced.allows_tool_name("a"));
+    assert_eq!(states(&with("tool_timeout_sec = 7"), &scope(&[])), ["s:disabled"]);
+    assert_eq!(states(&with("enabled = true\ndisable_tools = ['b']"), &scope(&[])), ["s:invalid"]);
+}

@@ -75,3 +75,17 @@ fn an_exclusion_that_can_not_be_understood_stops_the_server() {
     }
     assert_state(&resolved("${HIDDEN}"), State::Skipped, "HIDDEN is not set");
 }
+
+#[test]
+fn an_inclusion_that_matches_nothing_is_named() {
+    let entry = json!({"command": "x", "include_tools": ["ehco", "get_*"]});
+    assert_eq!(ready(resolve(entry, &scope(&[]))).idle_inclusions(&LISTED), ["ehco"]);
+}
+
+#[test]
+fn classes_that_are_slow_to_fold_have_a_limit() {
+    let regex = format!("/(?i){}/", r"\p{Any}".repeat(101));
+    let resolution = resolve(json!({"command": "x", "exclude_tools": [regex]}), &scope(&[]));
+    assert_state(&resolution, State::Invalid, "the limit of 100");
+    assert!(!excluding("/(?i)^E[a-z]+/").allows_tool_name("echo"));
+}

@@ -14,6 +14,7 @@ mod limits;
 mod placeholders;
 mod policy;
 mod properties;
+mod restrictions;
 mod secrets;
 mod slips;
 mod support;

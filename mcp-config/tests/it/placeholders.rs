@@ -164,3 +164,18 @@ fn a_config_lists_the_variables_that_it_may_read() {
         b: {command: "${OFF}", disabled: true}"#;
     assert_eq!(Config::parse(text).unwrap().variables(), ["URL", "BASE"]);
 }
+
+#[test]
+fn an_argument_may_name_a_variable_of_the_entrys_own_env() {
+    let entry = |value| json!({"command": "x", "args": ["${AUTH}"], "env": {"AUTH": value}});
+    let set = scope(&[("TOKEN", "t"), ("AUTH", "unrelated")]);
+    assert_eq!(argv(&ready(resolve(entry("Bearer ${TOKEN}"), &set))), ["x", "Bearer t"]);
+    assert_eq!(resolve(entry("${TOKEN}"), &scope(&[])).missing(), ["TOKEN"]);
+}
+
+#[test]
+fn a_child_finds_the_desktop() {
+    let desktop = scope(&[("DISPLAY", ":1"), ("WAYLAND_DISPLAY", "w"), ("OTHER", "private")]);
+    let server = ready(resolve(json!({"command": "x"}), &desktop));
+    assert_eq!(env(&server), ["DISPLAY=:1", "WAYLAND_DISPLAY=w"]);
+}

@@ -111,3 +111,19 @@ fn a_lone_tilde_in_yaml_is_the_home() {
     let config = Config::parse("s:\n  command: x\n  cwd: ~\n").unwrap();
     assert_eq!(cwd(&server(&config, &scope(&[(HOME, "/me")]))), Some("/me".into()));
 }
+
+#[test]
+fn check_points_out_what_is_said_twice_or_in_one_word() {
+    let hints = |entry| {
+        let config = Config::parse(&json!({"s": entry}).to_string()).unwrap();
+        let report = config.check(&scope(&[("T", "Bearer t")]));
+        report.diagnostics().map(|it| it.message().to_owned()).collect::<String>()
+    };
+    let header = |value| hints(json!({"url": "https://h/", "headers": {"Authorization": value}}));
+    assert!(header("Bearer ${T}").contains("`Bearer` twice"));
+    assert!(header("Authorization: ${T}").contains("the header's name"));
+    assert_eq!(header("${T}"), "");
+    let is_split = |args| hints(json!({"command": "x", "args": args})).contains("as one argument");
+    assert!(is_split(json!(["--mode all"])));
+    assert!(!is_split(json!(["--title=My Notes", "/My Notes", "-c", "-x y"])));
+}
