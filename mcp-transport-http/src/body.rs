@@ -1,7 +1,7 @@
 //! What kind of body a reply has, and reading one whole.
 
 use bytes::Bytes;
-use http::header::CONTENT_TYPE;
+use http::header::{CONTENT_ENCODING, CONTENT_TYPE};
 use mcp_host_core::{Cause, Delivery, MessageMeter, TransportError};
 use reqwest::Response;
 
@@ -65,6 +65,10 @@ pub(crate) enum Opening {
 
 /// Tells the kind of a body from its first bytes and then its label, as labels are often wrong.
 pub(crate) async fn open(response: &mut Response) -> Result<Opening, TransportError> {
+    // reqwest removes the header where it decodes the body.
+    if response.headers().get(CONTENT_ENCODING).is_some_and(|it| it == "zstd" || it == "compress") {
+        return Err(unexpected(response, "in a compression that was not asked for"));
+    }
     while let Some(chunk) = next_chunk(response).await? {
         let text = chunk.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&chunk).trim_ascii_start();
         let has_field = || {
@@ -78,6 +82,8 @@ pub(crate) async fn open(response: &mut Response) -> Result<Opening, TransportEr
                 Some(EVENT_STREAM) => Opening::Events(chunk),
                 _ if has_field() => Opening::Events(chunk),
                 Some(JSON) => Opening::Json(chunk),
+                // PHP prints its warnings first, and then can't set the label any more.
+                _ if memchr::memmem::find(text, b"\"jsonrpc\"").is_some() => Opening::Json(chunk),
                 _ => Opening::Other(chunk),
             },
         });

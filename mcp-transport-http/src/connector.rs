@@ -8,18 +8,19 @@ use mcp_host_core::{
 use url::Url;
 
 use crate::body::next_chunk;
-use crate::client::Clients;
+use crate::client::Client;
 use crate::failure::unusable;
+use crate::pool::Pools;
 use crate::sse::SseTransport;
 use crate::streamable::StreamableTransport;
 
 /// Opens Streamable HTTP and HTTP+SSE transports.
 ///
-/// It builds nothing until it is first used. Its clones and transports share one pool of
-/// connections for each `ca_file`.
+/// It builds nothing until it is first used. Its clones and transports share connections, where
+/// their endpoints agree on TLS files and guard.
 #[derive(Clone, Default)]
 pub struct HttpConnector {
-    clients: Arc<Clients>,
+    pools: Arc<Pools>,
 }
 
 impl HttpConnector {
@@ -30,14 +31,14 @@ impl HttpConnector {
 
     /// A connector that uses no proxy, whatever the environment and the system name.
     pub fn direct() -> Self {
-        Self { clients: Arc::new(Clients::direct()) }
+        Self { pools: Arc::new(Pools::direct()) }
     }
 
     /// Makes one plain request, under the transports' rules for proxies, certificates and redirects.
     ///
-    /// It goes to the request's own URL, with the connection settings of `endpoint`, such as its
-    /// `ca_file`. Every status is `Ok`, and a body of more than `max_bytes` is an error. It sets no
-    /// deadline.
+    /// It goes to the request's own URL, with the connection settings of `endpoint`, which are its
+    /// TLS files and its guard. Every status is `Ok`, and a body of more than `max_bytes` is an error.
+    /// It sets no deadline, and keeps no cookie.
     pub async fn exchange(
         &self,
         request: http::Request<Vec<u8>>,
@@ -47,7 +48,7 @@ impl HttpConnector {
         let (head, body) = request.into_parts();
         let url = parse_url(&head.uri.to_string())?;
         let body = (!body.is_empty() || !head.method.is_safe()).then_some(body);
-        let client = self.clients.trusting(endpoint.ca_file())?;
+        let client = Client::new(self.pools.get(&url, endpoint).await?);
         let mut response = client.request(head.method, &url, head.headers, body).await?;
 
         let mut whole = http::Response::new(Vec::new());
@@ -75,7 +76,7 @@ impl Connector for HttpConnector {
         Box::pin(async move {
             let url = endpoint.url().ok_or_else(|| unusable("the endpoint has no URL"))?;
             let url = parse_url(url.expose())?;
-            let client = self.clients.trusting(endpoint.ca_file())?;
+            let client = Client::new(self.pools.get(&url, endpoint).await?);
             let transport: Box<dyn Transport> = match endpoint.kind() {
                 TransportKind::StreamableHttp => {
                     Box::new(StreamableTransport::new(client, url, options))

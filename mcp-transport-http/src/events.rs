@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use mcp_host_core::{ConnectOptions, Message, Output, TransportError};
+use mcp_host_core::{ConnectOptions, Message, Output, ParseError, Received, TransportError};
 use reqwest::Response;
 
 use crate::body::next_chunk;
@@ -10,6 +10,8 @@ use crate::decoder::{Cursor, Decoder, Name};
 
 pub(crate) enum Event {
     Message(Message),
+    /// The response to this request came, and can't be read.
+    Unreadable(i64, TransportError),
     /// Where HTTP+SSE wants its messages posted.
     Endpoint(String),
 }
@@ -50,24 +52,12 @@ impl Events {
                 continue;
             }
             self.response = None;
-            // JSON that parses is whole, with or without the blank line behind it.
-            let _ = parse_into(self.decoder.finish(), &mut self.ready);
+            // JSON that parses is whole, with or without the blank line behind it. Any other was
+            // cut off, and may yet come when the stream is resumed.
+            let _ = parse_into(self.decoder.finish(), &mut self.ready, options);
+            self.ready.retain(|event| !matches!(event, Ok(Event::Unreadable(..))));
         }
         self.ready.pop_front().transpose()
-    }
-
-    /// The next message, or `None` at the end. Safe to drop.
-    pub(crate) async fn next_message(
-        &mut self,
-        options: &ConnectOptions,
-    ) -> Result<Option<Message>, TransportError> {
-        loop {
-            match self.next(options).await? {
-                Some(Event::Message(message)) => return Ok(Some(message)),
-                Some(Event::Endpoint(_)) => {}
-                None => return Ok(None),
-            }
-        }
     }
 
     pub(crate) fn cursor(&self) -> &Cursor {
@@ -85,11 +75,15 @@ type Ready = VecDeque<Result<Event, TransportError>>;
 fn interpret(name: Name, data: &[u8], ready: &mut Ready, options: &ConnectOptions) {
     if name == Name::Endpoint {
         ready.push_back(Ok(Event::Endpoint(String::from_utf8_lossy(data).into_owned())));
-    } else if parse_into(data, ready).is_err() && name == Name::Message {
+    } else if parse_into(data, ready, options).is_err() && name == Name::Message {
         options.report(Output::Stray, &String::from_utf8_lossy(data));
     }
 }
 
-fn parse_into(data: &[u8], ready: &mut Ready) -> Result<(), mcp_host_core::ParseError> {
-    Message::parse_each(data, |message| ready.push_back(Ok(Event::Message(message))))
+fn parse_into(data: &[u8], ready: &mut Ready, options: &ConnectOptions) -> Result<(), ParseError> {
+    Received::parse_each(data, |part| match part {
+        Received::Message(message) => ready.push_back(Ok(Event::Message(message))),
+        Received::Unreadable(id, error) => ready.push_back(Ok(Event::Unreadable(id, error))),
+        Received::Noise(text) => options.report(Output::Stray, text),
+    })
 }

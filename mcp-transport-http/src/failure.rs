@@ -16,20 +16,36 @@ pub(crate) fn closed(delivery: Delivery) -> TransportError {
     TransportError::new(delivery, Cause::Closed, "the connection was closed")
 }
 
-/// A request that got no status. Only one that never had a connection is known not to be sent.
+/// A request that got no status.
 pub(crate) fn of_request(error: reqwest::Error) -> TransportError {
-    if error.is_builder() {
-        return explained(Delivery::NotSent, "cannot build the request", error);
+    if let Some(denied) = find::<TransportError>(&error) {
+        return denied.clone();
     }
-    if !error.is_connect() {
-        return explained(Delivery::Unknown, "the connection broke before a reply came", error);
-    }
-    let message = match find::<rustls::Error>(&error) {
-        Some(handshake) => tls::explain(handshake),
-        None if error.is_dns() => "cannot connect: the host name could not be resolved",
-        None => "cannot connect",
+    let handshake = find::<rustls::Error>(&error);
+    let (delivery, message) = match handshake {
+        _ if error.is_builder() => (Delivery::NotSent, "cannot build the request"),
+        // In TLS 1.3 a server judges our certificate after we have begun to send.
+        Some(handshake) if error.is_connect() || tls::refuses_client(handshake) => {
+            (Delivery::NotSent, tls::explain(handshake))
+        }
+        _ if error.is_dns() => {
+            (Delivery::NotSent, "cannot connect: the host name could not be resolved")
+        }
+        _ if error.is_connect() => (Delivery::NotSent, "cannot connect"),
+        _ if is_unprocessed(&error) => (Delivery::NotSent, "the server did not take the request"),
+        _ => (Delivery::Unknown, "the connection broke before a reply came"),
     };
-    explained(Delivery::NotSent, message, error)
+    explained(delivery, message, error)
+}
+
+/// Whether the server provably did not act: hyper never began to send the request, or HTTP/2 says
+/// so (RFC 9113, section 8.7). h2 gives a GOAWAY's error only to the streams that it leaves out.
+pub(crate) fn is_unprocessed(error: &(dyn Error + 'static)) -> bool {
+    let is_turned_away = |error: &h2::Error| {
+        error.is_remote()
+            && (error.is_go_away() || error.reason() == Some(h2::Reason::REFUSED_STREAM))
+    };
+    find(error).is_some_and(hyper::Error::is_canceled) || find(error).is_some_and(is_turned_away)
 }
 
 pub(crate) fn of_body(error: reqwest::Error) -> TransportError {
@@ -59,12 +75,12 @@ pub(crate) fn cause_of(error: &io::Error) -> Cause {
     if no_room { Cause::Overloaded } else { Cause::Io }
 }
 
-fn find<T: Error + 'static>(error: &reqwest::Error) -> Option<&T> {
+fn find<'a, T: Error + 'static>(error: &'a (dyn Error + 'static)) -> Option<&'a T> {
     chain(error).find_map(|link| link.downcast_ref())
 }
 
-fn chain(error: &reqwest::Error) -> impl Iterator<Item = &(dyn Error + 'static)> {
-    std::iter::successors(Some(error as &(dyn Error + 'static)), |&link| {
+fn chain<'a>(error: &'a (dyn Error + 'static)) -> impl Iterator<Item = &'a (dyn Error + 'static)> {
+    std::iter::successors(Some(error), |&link| {
         // The `source` of an `io::Error` passes over the error that it wraps.
         match link.downcast_ref::<io::Error>().and_then(io::Error::get_ref) {
             Some(wrapped) => Some(wrapped as &(dyn Error + 'static)),

@@ -3,10 +3,13 @@
 mod body;
 mod client;
 mod connector;
+mod cookies;
 mod decoder;
 mod events;
 mod failure;
 mod gate;
+mod guard;
+mod pool;
 mod proxy;
 mod refusal;
 mod sse;

@@ -48,6 +48,20 @@ impl Refusal {
             .then_some(message)
     }
 
+    /// The server's words: its JSON-RPC error, or else a short body. A challenge is about
+    /// credentials whatever the words say, and so gives none.
+    pub(crate) fn complaint(&self) -> Option<String> {
+        const COMPLAINT_BYTES: usize = 4096;
+        match self.message() {
+            _ if self.response.headers().contains_key(WWW_AUTHENTICATE) => None,
+            Some(Message::Response { outcome: Err(error), .. }) => Some(error.message().to_owned()),
+            None if self.body.len() <= COMPLAINT_BYTES => {
+                Some(String::from_utf8_lossy(&self.body).into_owned())
+            }
+            _ => None,
+        }
+    }
+
     /// The error, for a request that named a session or did not.
     pub(crate) fn into_error(self, in_session: bool) -> TransportError {
         let (status, headers) = (self.response.status(), self.response.headers());
@@ -100,16 +114,13 @@ impl Refusal {
     }
 
     fn disowns_session(&self, rpc_error: Option<&RpcError>) -> bool {
-        match self.response.status() {
-            StatusCode::NOT_FOUND => {
-                rpc_error.is_none_or(|error| error.code() != RpcError::METHOD_NOT_FOUND)
-            }
-            StatusCode::BAD_REQUEST | StatusCode::GONE => match rpc_error {
-                Some(error) => calls_session_unknown(error.message()),
-                None => calls_session_unknown(&String::from_utf8_lossy(&self.body)),
-            },
-            _ => false,
+        let (status, code) = (self.response.status(), rpc_error.map(RpcError::code));
+        if status == StatusCode::NOT_FOUND {
+            return code != Some(RpcError::METHOD_NOT_FOUND);
         }
+        status.is_client_error()
+            && code != Some(RpcError::INVALID_PARAMS)
+            && self.complaint().is_some_and(|text| calls_session_unknown(&text))
     }
 
     fn redirect_hint(&self) -> &'static str {

@@ -7,8 +7,8 @@ use std::task::Poll;
 use futures_util::{FutureExt, StreamExt, TryFutureExt, TryStreamExt, future, stream};
 use http::HeaderMap;
 use mcp_host_core::{
-    BoxFuture, Cause, ConnectOptions, Delivery, Message, Outgoing, Replies, Router, Transport,
-    TransportError,
+    BoxFuture, Cause, ConnectOptions, Delivery, Message, Outgoing, Received, Replies, Router,
+    Transport, TransportError,
 };
 use tokio::task::AbortHandle;
 use url::Url;
@@ -89,8 +89,10 @@ impl Drop for SseTransport {
 impl Channel {
     async fn read(self: Arc<Self>, mut events: Events) {
         let error = loop {
-            match events.next_message(&self.options).await {
-                Ok(Some(message)) => self.router.deliver(message),
+            match events.next(&self.options).await {
+                Ok(Some(Event::Message(message))) => self.router.deliver(message),
+                Ok(Some(Event::Unreadable(id, error))) => self.router.fail(id, error),
+                Ok(Some(Event::Endpoint(_))) => {}
                 Ok(None) => break stream_ended("the server ended its event stream"),
                 Err(error) if error.cause() == Cause::Io => break stream_ended(error.to_string()),
                 Err(limit) => break limit,
@@ -133,9 +135,12 @@ impl Channel {
         // Some servers answer here instead of on the stream. Others send a receipt, which says nothing.
         let mut meter = self.options.limits().meter();
         let json = body::read_rest(&mut response, bytes::Bytes::new(), &mut meter).await?;
-        if let Ok(answer @ Message::Response { .. }) = Message::parse(&json) {
-            self.router.deliver(answer);
-        }
+        let _ = Received::parse_each(&json, |part| match part {
+            Received::Message(answer @ Message::Response { .. }) => self.router.deliver(answer),
+            // A receipt may repeat the id and hold nothing else.
+            Received::Unreadable(id, error) if has_result(&json) => self.router.fail(id, error),
+            _ => {}
+        });
         Ok(())
     }
 }
@@ -159,11 +164,16 @@ async fn handshake(
         match events.next(options).await? {
             Some(Event::Endpoint(address)) => return Ok((events, post_url(url, &address)?)),
             Some(Event::Message(message)) => router.deliver(message),
+            Some(Event::Unreadable(..)) => {}
             None => {
                 return Err(wrong_endpoint("the event stream ended before naming an `endpoint`"));
             }
         }
     }
+}
+
+fn has_result(json: &[u8]) -> bool {
+    memchr::memmem::find(json, b"\"result\"").is_some()
 }
 
 fn post_url(stream: &Url, address: &str) -> Result<Url, TransportError> {

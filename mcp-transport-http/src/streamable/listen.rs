@@ -9,7 +9,7 @@ use mcp_host_core::headers::SESSION_ID;
 use mcp_host_core::{Cause, Delivery, Message, Replies, Router, TransportError};
 
 use super::{Session, is_unsupported};
-use crate::events::Events;
+use crate::events::{Event, Events};
 use crate::refusal::Refusal;
 use crate::{body, failure};
 
@@ -42,8 +42,8 @@ impl Listener {
         }
         let Some(events) = &mut self.events else { return Ok(None) };
         let ended = loop {
-            match events.next_message(&self.session.options).await {
-                Ok(Some(response @ Message::Response { .. })) => {
+            match events.next(&self.session.options).await {
+                Ok(Some(Event::Message(response @ Message::Response { .. }))) => {
                     self.responses.deliver(response);
                     if let Some(Some(unclaimed)) =
                         self.responses.unsolicited().next().now_or_never()
@@ -51,7 +51,9 @@ impl Listener {
                         return unclaimed.map(Some);
                     }
                 }
-                Ok(Some(message)) => return Ok(Some(message)),
+                Ok(Some(Event::Message(message))) => return Ok(Some(message)),
+                Ok(Some(Event::Unreadable(id, error))) => self.responses.fail(id, error),
+                Ok(Some(Event::Endpoint(_))) => {}
                 Ok(None) => break stream_ended(),
                 Err(error) => break error,
             }

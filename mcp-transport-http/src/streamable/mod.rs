@@ -1,5 +1,6 @@
 //! Streamable HTTP: one POST for each message.
 
+mod expiry;
 mod listen;
 mod post;
 mod resume;
@@ -37,6 +38,15 @@ struct Session {
     ended: AtomicBool,
     gate: Gate,
     listening: Mutex<Listening>,
+}
+
+/// One message on its way.
+struct Exchange {
+    session: Arc<Session>,
+    /// Only a request has one.
+    id: Option<i64>,
+    /// A request's own headers, in the revisions that have sessions and can resume.
+    legacy_headers: Option<HeaderMap>,
 }
 
 #[derive(Default)]

@@ -10,12 +10,13 @@ use futures_util::{StreamExt, stream};
 use http::{HeaderMap, StatusCode};
 use mcp_host_core::headers::PROTOCOL_VERSION;
 use mcp_host_core::{
-    Cause, Delivery, Message, Outgoing, ProtocolVersion, Replies, RequestId, TransportError,
+    Cause, Delivery, Message, Outgoing, Output, ProtocolVersion, Received, Replies, RequestId,
+    TransportError,
 };
 use reqwest::Response;
 
-use super::Session;
 use super::resume::Resumable;
+use super::{Exchange, Session};
 use crate::body::{self, Opening};
 use crate::decoder::Cursor;
 use crate::events::Events;
@@ -34,17 +35,18 @@ enum Source {
 type Step = Result<Option<(Message, Option<Source>)>, TransportError>;
 
 pub(super) fn replies(session: Arc<Session>, message: Outgoing) -> Replies {
-    let id = message.request_id();
-    let start = Some((session, Source::Unsent(message)));
+    let exchange = Exchange { session, id: message.request_id(), legacy_headers: None };
+    let start = Some((exchange, Source::Unsent(message)));
     Box::pin(
-        stream::unfold(start, move |state| async move {
-            let (session, source) = state?;
+        stream::unfold(start, |state| async move {
+            let (mut exchange, source) = state?;
+            let session = Arc::clone(&exchange.session);
             if matches!(source, Source::Unsent(_)) && session.gate.is_closed() {
                 return Some((Err(failure::closed(Delivery::NotSent)), None));
             }
-            let step = session.gate.while_open(pin!(advance(&session, id, source))).await;
+            let step = session.gate.while_open(pin!(advance(&mut exchange, source))).await;
             Some(match step.transpose()? {
-                Ok((message, source)) => (Ok(message), source.map(|source| (session, source))),
+                Ok((message, source)) => (Ok(message), source.map(|source| (exchange, source))),
                 Err(error) => (Err(error), None),
             })
         })
@@ -52,17 +54,18 @@ pub(super) fn replies(session: Arc<Session>, message: Outgoing) -> Replies {
     )
 }
 
-async fn advance(session: &Session, id: Option<i64>, mut source: Source) -> Step {
+async fn advance(exchange: &mut Exchange, mut source: Source) -> Step {
+    let id = exchange.id;
     loop {
         let message = match &mut source {
             Source::Unsent(message) => {
                 let message = std::mem::replace(message, Outgoing::one_way(String::new()));
-                let Some(next) = post(session, message).await? else { return Ok(None) };
+                let Some(next) = post(exchange, message).await? else { return Ok(None) };
                 source = next;
                 continue;
             }
             Source::Body(messages) => messages.pop_front(),
-            Source::Events(events) => Some(events.next(session).await?),
+            Source::Events(events) => Some(events.next(exchange).await?),
             Source::GetStream(replies) => replies.next().await.transpose()?,
         };
         match message {
@@ -71,7 +74,10 @@ async fn advance(session: &Session, id: Option<i64>, mut source: Source) -> Step
                     continue;
                 }
                 if let Source::Events(events) = source {
-                    events.finish(session);
+                    events.finish(&exchange.session);
+                }
+                if let Err(error) = &outcome {
+                    Box::pin(exchange.check_session(StatusCode::OK, error.message())).await?;
                 }
                 return Ok(Some((
                     Message::Response { id: id.map(RequestId::Number), outcome },
@@ -97,11 +103,15 @@ fn answers(id: Option<i64>, named: Option<&RequestId>, is_error: bool) -> bool {
 }
 
 /// Sends the message, and finds where its replies come from, if it is one that has any.
-async fn post(session: &Session, message: Outgoing) -> Result<Option<Source>, TransportError> {
-    let id = message.request_id();
+async fn post(
+    exchange: &mut Exchange,
+    message: Outgoing,
+) -> Result<Option<Source>, TransportError> {
+    let id = exchange.id;
     let (json, mut headers) = message.into_parts();
     let legacy = !is_modern(&headers);
-    let resume_headers = (legacy && id.is_some()).then(|| headers.clone());
+    exchange.legacy_headers = (legacy && id.is_some()).then(|| headers.clone());
+    let session = &*exchange.session;
     let in_session = legacy && session.attach(&mut headers);
     // A response on the GET stream may overtake the status of this POST.
     let awaited = || session.listening().responses.as_ref()?.expect(id?).ok();
@@ -109,7 +119,7 @@ async fn post(session: &Session, message: Outgoing) -> Result<Option<Source>, Tr
 
     let mut response = session.client.post_message(&session.url, headers, json).await?;
     if !response.status().is_success() {
-        return refused(session, Refusal::read(response).await, id, in_session).map(Some);
+        return Box::pin(refused(exchange, response, in_session)).await.map(Some);
     }
     if legacy {
         session.adopt(&response);
@@ -124,7 +134,7 @@ async fn post(session: &Session, message: Outgoing) -> Result<Option<Source>, Tr
         Opening::Events(first) => {
             let mut events = Events::new(response, Cursor::default(), &session.options);
             events.feed(&first, &session.options);
-            Source::Events(Box::new(Resumable::new(events, resume_headers)))
+            Source::Events(Box::new(Resumable::new(events)))
         }
         Opening::Empty | Opening::Other(_) if accepted => {
             let replies = on_get_stream.or_else(|| legacy.then(awaited)?);
@@ -150,20 +160,22 @@ fn is_modern(headers: &HeaderMap) -> bool {
     version.is_some_and(ProtocolVersion::is_modern)
 }
 
-fn refused(
-    session: &Session,
-    refusal: Refusal,
-    id: Option<i64>,
+async fn refused(
+    exchange: &Exchange,
+    response: Response,
     in_session: bool,
 ) -> Result<Source, TransportError> {
-    if let Some(response) = id.and_then(|id| refusal.response_to(id)) {
-        return Ok(Source::Body([response].into()));
-    }
+    let status = response.status();
+    let refusal = Refusal::read(response).await;
+    let (complaint, answer) =
+        (refusal.complaint(), exchange.id.and_then(|id| refusal.response_to(id)));
     let error = refusal.into_error(in_session);
     if error.cause() == Cause::SessionExpired {
-        session.ended.store(true, Ordering::Relaxed);
+        exchange.session.ended.store(true, Ordering::Relaxed);
+    } else if let Some(text) = complaint {
+        exchange.check_session(status, &text).await?;
     }
-    Err(error)
+    answer.map(|answer| Source::Body([answer].into())).ok_or(error)
 }
 
 async fn read_json(
@@ -173,12 +185,16 @@ async fn read_json(
 ) -> Result<Source, TransportError> {
     let mut meter = session.options.limits().meter();
     let json = body::read_rest(&mut response, first, &mut meter).await?;
-    let mut messages = VecDeque::new();
-    match Message::parse_each(&json, |message| messages.push_back(message)) {
-        Ok(()) => Ok(Source::Body(messages)),
-        Err(why) => {
-            let error = body::unexpected(&response, &format!("with a body that is {why}"));
-            Err(body::with_excerpt(error, &json, true))
-        }
-    }
+    let (mut messages, mut unreadable) = (VecDeque::new(), None);
+    let parsed = Received::parse_each(&json, |part| match part {
+        Received::Message(message) => messages.push_back(message),
+        Received::Unreadable(_, error) => unreadable = Some(error),
+        Received::Noise(text) => session.options.report(Output::Stray, text),
+    });
+    let error = match (parsed, unreadable) {
+        (Ok(()), None) => return Ok(Source::Body(messages)),
+        (_, Some(error)) => error.with_status(response.status()),
+        (Err(why), _) => body::unexpected(&response, &format!("with a body that is {why}")),
+    };
+    Err(body::with_excerpt(error, &json, true))
 }

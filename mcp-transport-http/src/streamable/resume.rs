@@ -2,43 +2,46 @@
 
 use std::time::Duration;
 
-use http::HeaderMap;
 use mcp_host_core::{Cause, Delivery, Message, TransportError};
 
-use super::Session;
+use super::{Exchange, Session};
 use crate::body;
-use crate::events::Events;
+use crate::events::{Event, Events};
 
-/// Attempts in a row that may bring no new event.
-const FRUITLESS_ATTEMPTS: u32 = 5;
-/// The first wait if the server names none. It doubles with each fruitless attempt.
-const FIRST_WAIT: Duration = Duration::from_millis(100);
-/// Keeps `retry: 0` from becoming a busy loop.
-const SHORTEST_WAIT: Duration = Duration::from_millis(10);
+/// GETs in a row that may fail. One that gives a stream is no failure, even if that is empty: the
+/// server is being polled, for as long as the call may last.
+const FAILED_ATTEMPTS: u32 = 5;
+/// The waits if the server names none: the first, doubled while nothing new comes, and the last.
+const WAITS: [Duration; 2] = [Duration::from_millis(100), Duration::from_secs(2)];
+/// The same for the shortest waits, which keep `retry: 0` from becoming a busy loop.
+const SHORTEST_WAITS: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(250)];
 
 pub(super) struct Resumable {
     events: Events,
-    /// The request's own headers, in the revisions that can resume.
-    headers: Option<HeaderMap>,
     resumed_from: Option<http::HeaderValue>,
+    /// Since the last new event.
     attempts: u32,
 }
 
 impl Resumable {
-    pub(super) fn new(events: Events, headers: Option<HeaderMap>) -> Self {
-        Self { events, headers, resumed_from: None, attempts: 0 }
+    pub(super) fn new(events: Events) -> Self {
+        Self { events, resumed_from: None, attempts: 0 }
     }
 
     /// The next message. The stream must not end before the response, so its end is an error.
-    pub(super) async fn next(&mut self, session: &Session) -> Result<Message, TransportError> {
+    pub(super) async fn next(&mut self, exchange: &Exchange) -> Result<Message, TransportError> {
         loop {
-            let broken = match self.events.next_message(&session.options).await {
-                Ok(Some(message)) => return Ok(message),
+            let broken = match self.events.next(&exchange.session.options).await {
+                Ok(Some(Event::Message(message))) => return Ok(message),
+                Ok(Some(Event::Unreadable(id, error))) if Some(id) == exchange.id => {
+                    return Err(error);
+                }
+                Ok(Some(_)) => continue,
                 Ok(None) => lost("the server ended the stream before the response"),
                 Err(error) if error.cause() == Cause::Io => error,
                 Err(error) => return Err(error),
             };
-            Box::pin(self.resume(session, broken)).await?;
+            Box::pin(self.resume(exchange, broken)).await?;
         }
     }
 
@@ -53,21 +56,20 @@ impl Resumable {
     /// status or cause that would invite sending it again.
     async fn resume(
         &mut self,
-        session: &Session,
+        Exchange { session, legacy_headers, .. }: &Exchange,
         broken: TransportError,
     ) -> Result<(), TransportError> {
         let cursor = self.events.cursor().clone();
-        let (Some(headers), Some(_)) = (&mut self.headers, &cursor.last_id) else {
+        let (Some(mut headers), Some(_)) = (legacy_headers.clone(), &cursor.last_id) else {
             return Err(broken);
         };
-        session.attach(headers);
+        session.attach(&mut headers);
         if self.resumed_from != cursor.last_id {
             (self.resumed_from, self.attempts) = (cursor.last_id.clone(), 0);
         }
-        let mut last_failure = format!("{FRUITLESS_ATTEMPTS} attempts brought nothing");
-        while self.attempts < FRUITLESS_ATTEMPTS {
-            let wait = cursor.retry.unwrap_or(FIRST_WAIT * (1 << self.attempts));
-            tokio::time::sleep(wait.max(SHORTEST_WAIT)).await;
+        let mut last_failure = String::new();
+        for _ in 0..FAILED_ATTEMPTS {
+            tokio::time::sleep(wait(cursor.retry, self.attempts)).await;
             self.attempts += 1;
             let after = cursor.last_id.clone();
             match session.client.get_events(&session.url, headers.clone(), after).await {
@@ -91,6 +93,26 @@ impl Resumable {
     }
 }
 
+fn wait(retry: Option<Duration>, attempts: u32) -> Duration {
+    let doubled = |[first, last]: [Duration; 2]| (first * (1 << attempts.min(8))).min(last);
+    retry.unwrap_or(doubled(WAITS)).max(doubled(SHORTEST_WAITS))
+}
+
 fn lost(message: impl Into<String>) -> TransportError {
     TransportError::new(Delivery::Unknown, Cause::Io, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_servers_wait_is_kept_but_never_becomes_a_busy_loop() {
+        let waits = |retry: Option<u64>| {
+            [0, 1, 1000].map(|n| wait(retry.map(Duration::from_millis), n).as_millis())
+        };
+        assert_eq!(waits(Some(3000)), [3000, 3000, 3000]);
+        assert_eq!(waits(Some(0)), [10, 20, 250]);
+        assert_eq!(waits(None), [100, 200, 2000]);
+    }
 }

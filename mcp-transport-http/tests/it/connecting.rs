@@ -6,7 +6,7 @@ use mcp_transport_http::HttpConnector;
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_unusable_endpoint_is_refused_before_any_request() {
     let server = Script::modern().http();
     let address = server.address();
@@ -24,7 +24,7 @@ async fn an_unusable_endpoint_is_refused_before_any_request() {
     assert!(server.record().received().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refused_connection_was_not_sent() {
     // Bound, so that the port stays ours, and not listening.
     let socket = tokio::net::TcpSocket::new_v4().unwrap();
@@ -37,7 +37,7 @@ async fn a_refused_connection_was_not_sent() {
     assert_failure(&sse.err().unwrap(), Delivery::NotSent, Cause::Io, "cannot connect");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_on_a_reused_connection_that_drops_is_not_sent_again() {
     let drop_second = Rule::tool("echo").nth(2).then(Action::Run).then(Action::Drop);
     let server = Script::modern().rule(drop_second).http();
@@ -49,7 +49,7 @@ async fn a_call_on_a_reused_connection_that_drops_is_not_sent_again() {
     assert_eq!(record.calls("echo").iter().map(|call| call.id()).collect::<Vec<_>>(), [1, 2, 3]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn connections_are_reused_after_json_and_after_an_event_stream() {
     for script in [Script::modern(), Script::modern().sse_replies()] {
         let server = script.http();
@@ -65,7 +65,7 @@ async fn connections_are_reused_after_json_and_after_an_event_stream() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn transports_that_share_a_connector_share_no_header_or_session() {
     let (server, connector) = (Script::legacy().http(), HttpConnector::new());
     let options = ConnectOptions::new().with_headers(headers(&[("x-opening", "1")]));
@@ -84,11 +84,14 @@ async fn transports_that_share_a_connector_share_no_header_or_session() {
     assert_eq!(call.query, format!("key={MARK}"));
     let mut names: Vec<_> = bare.headers.iter().map(|(name, _)| name.as_str()).collect();
     names.sort_unstable();
-    assert_eq!(names, ["accept", "content-length", "content-type", "host", "user-agent"]);
+    assert_eq!(
+        names,
+        ["accept", "accept-encoding", "content-length", "content-type", "host", "user-agent"]
+    );
     assert!(bare.header("user-agent").unwrap().starts_with("mcp-host/"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_plain_exchange_gives_any_status_and_bounds_the_body() {
     let target = Script::modern().http();
     let server = Script::modern()
@@ -109,4 +112,20 @@ async fn a_plain_exchange_gives_any_status_and_bounds_the_body() {
 
     let error = get(&server.url(), None).await.unwrap_err();
     assert_failure(&error, Delivery::Unknown, Cause::Protocol, "limit of 16 bytes");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_connection_is_not_kept_longer_than_the_server_announces() {
+    for (announced, is_reused) in [("timeout=60", true), ("timeout=0, max=9", false)] {
+        let reply = Action::http(200, &[JSON, ("keep-alive", announced)], DONE);
+        let server = faulty(Script::modern(), [reply]).http();
+        let peer = Peer::modern(&server).await;
+        for id in 0..10 {
+            result(peer.echo(id)).await;
+        }
+        let record = server.record();
+        let used: std::collections::BTreeSet<_> =
+            record.received().iter().map(|r| r.connection).collect();
+        assert_eq!(used.len() < 10, is_reused, "{announced}");
+    }
 }

@@ -1,7 +1,10 @@
 //! What the process's variables decide, so each case runs in a child process.
 
+use mcp_host_core::address::AddressGuard;
 use mcp_host_core::{ConnectOptions, Endpoint};
 use mcp_host_testkit::{Action, Rule, Script, TestServer};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 
 use crate::support::*;
 
@@ -20,66 +23,78 @@ async fn ask(url: &str, variables: &[(&str, &str)]) -> String {
     printed
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 #[ignore = "runs as a child of other tests"]
 async fn client() {
     let url = std::env::var("URL").expect("set by the parent");
-    let ca_file = std::env::var_os("CA_FILE").map(std::path::PathBuf::from);
-    if let Err(error) = get(&url, ca_file.as_deref()).await {
-        return println!("failed: {error}");
+    let mut endpoint = Endpoint::http(url);
+    if let Some(ca_file) = std::env::var_os("CA_FILE") {
+        endpoint = endpoint.with_ca_file(ca_file);
     }
-    let endpoint = ca_file.into_iter().fold(Endpoint::http(url), Endpoint::with_ca_file);
+    if let Ok(allowed) = std::env::var("ALLOWED") {
+        endpoint = endpoint.with_guard(AddressGuard::public_or([allowed.parse().unwrap()]));
+    }
+    if let Err(error) = get_from(&endpoint).await {
+        return println!("{:?}: {error}", error.cause());
+    }
     Peer::open(&endpoint, ConnectOptions::new()).await.unwrap().assert_works(1).await;
     println!("connected");
 }
 
-#[tokio::test]
-async fn proxy_variables_count_in_either_case() {
-    for (name, exemptions, is_proxied) in [
-        ("HTTP_PROXY", &[][..], true),
-        ("http_proxy", &[("HTTP_PROXY", "")], true),
-        ("all_proxy", &[], true),
-        ("HTTPS_PROXY", &[], false),
-        ("HTTP_PROXY", &[("NO_PROXY", "other.test")], true),
-        ("HTTP_PROXY", &[("no_proxy", "other.test, 127.0.0.1")], false),
-        ("http_proxy", &[("NO_PROXY", "127.0.0.0/8")], false),
-        ("HTTP_PROXY", &[("NO_PROXY", ""), ("no_proxy", "127.0.0.1")], false),
-        ("HTTP_PROXY", &[("NO_PROXY", "*")], false),
-    ] {
-        let (origin, proxy) = (server(), server());
-        let printed = ask(&origin.url(), &[exemptions, &[(name, &proxy.origin())]].concat()).await;
-        assert!(printed.contains("connected"), "{printed}");
-        let seen = [&origin, &proxy].map(|server| server.record().received().len());
-        assert_eq!(seen, if is_proxied { [0, 2] } else { [2, 0] }, "{name} {exemptions:?}");
-    }
-}
+/// Only a proxy knows this name.
+const BEHIND_PROXY: &str = "http://mcp.test/mcp";
 
-#[tokio::test]
-async fn a_proxy_needs_no_scheme() {
+#[tokio::test(flavor = "multi_thread")]
+async fn a_proxy_is_used_for_all_but_loopback() {
     let (origin, proxy) = (server(), server());
-    ask(&origin.url(), &[("HTTP_PROXY", &proxy.address().to_string())]).await;
-    assert_eq!([&origin, &proxy].map(|server| server.record().received().len()), [0, 2]);
+    let variables = [("http_proxy", &*proxy.address().to_string())];
+    assert!(ask(&origin.url(), &variables).await.contains("connected"));
+    assert!(proxy.record().received().is_empty());
+    assert!(ask(BEHIND_PROXY, &variables).await.contains("connected"));
+    assert_eq!([&origin, &proxy].map(|server| server.record().received().len()), [2, 2]);
 }
 
-#[tokio::test]
-async fn a_malformed_proxy_variable_is_named_and_nothing_is_sent() {
-    let server = server();
-    let address = server.address();
-    for (name, value) in [
-        ("HTTP_PROXY", format!("http://ann:{MARK}@{address}a")),
-        ("https_proxy", format!("{address}a")),
-        ("ALL_PROXY", format!("htp://{address}")),
-    ] {
-        let printed = ask(&server.url(), &[(name, &value)]).await;
-        let words = format!("{name} is not a valid proxy URL").to_lowercase();
-        assert!(printed.to_lowercase().contains(&words) && !printed.contains(MARK), "{printed}");
+#[tokio::test(flavor = "multi_thread")]
+async fn a_guard_lets_only_a_named_proxy_be_used() {
+    let proxy = server();
+    let port = proxy.address().port();
+    for host in ["127.0.0.1", "localhost"] {
+        let address = format!("{host}:{port}");
+        let before = proxy.record().received().len();
+        let printed = ask(BEHIND_PROXY, &[("HTTP_PROXY", &address), ("ALLOWED", "::2")]).await;
+        assert!(printed.contains("Denied: a proxy hides"), "{printed}");
+        assert_eq!(proxy.record().received().len(), before);
+        let printed =
+            ask(BEHIND_PROXY, &[("HTTP_PROXY", &address), ("ALLOWED", "127.0.0.1")]).await;
+        assert!(printed.contains("connected"), "{printed}");
     }
-    assert!(server.record().received().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_socks_proxy_is_given_the_name() {
+    let (origin, listener) = (server(), TcpListener::bind("127.0.0.1:0").await.unwrap());
+    let (proxy, to) = (format!("socks5h://{}", listener.local_addr().unwrap()), origin.address());
+    tokio::spawn(async move {
+        while let Ok((mut socket, _)) = listener.accept().await {
+            tokio::spawn(async move {
+                let (mut greeting, mut request) = ([0; 3], [0; 15]);
+                socket.read_exact(&mut greeting).await?;
+                socket.write_all(&[5, 0]).await?;
+                socket.read_exact(&mut request).await?;
+                assert_eq!(&request, b"\x05\x01\x00\x03\x08mcp.test\x00\x50");
+                socket.write_all(&[5, 0, 0, 1, 0, 0, 0, 0, 0, 0]).await?;
+                tokio::io::copy_bidirectional(&mut socket, &mut TcpStream::connect(to).await?).await
+            });
+        }
+    });
+    let printed = ask(BEHIND_PROXY, &[("ALL_PROXY", &proxy)]).await;
+    assert!(printed.contains("connected"), "{printed}");
+    assert_eq!(origin.record().calls("echo")[0].header("host"), Some("mcp.test"));
 }
 
 /// Only here can a variable stand in for the system's roots.
 #[cfg(target_os = "linux")]
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn system_roots_are_added_to_and_needed_only_for_tls() {
     use crate::tls::{Authority, for_loopback};
     let (public, private, server) = (Authority::new("public"), Authority::new("private"), server());

@@ -1,7 +1,12 @@
 //! Both HTTP transports against servers on loopback.
 
 mod connecting;
+mod cookies;
 mod environment;
+mod guard;
+mod http2;
+#[cfg(unix)]
+mod nginx;
 mod refusals;
 mod replies;
 mod sessions;

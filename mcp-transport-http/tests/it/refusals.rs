@@ -11,7 +11,7 @@ async fn refusal(status: u16, headers: &[(&str, &str)], body: &str) -> Transport
     error
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_redirect_is_not_followed_and_the_hint_fits_its_target() {
     let elsewhere = Script::modern().http();
     for (status, location, ending) in [
@@ -27,7 +27,7 @@ async fn a_redirect_is_not_followed_and_the_hint_fits_its_target() {
     assert!(elsewhere.record().received().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refusal_keeps_its_challenges_and_body_apart_from_its_message() {
     let challenges = [("www-authenticate", "Basic"), ("www-authenticate", "Bearer scope=\"a\"")];
     let error = refusal(401, &challenges, &format!("{MARK} is wrong\n")).await;
@@ -41,7 +41,7 @@ async fn a_refusal_keeps_its_challenges_and_body_apart_from_its_message() {
     assert!(detail.len() <= 16 << 10 && detail.split(' ').all(|word| word == MARK));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refusal_gives_its_rpc_error_however_it_is_framed() {
     let json = r#"{"jsonrpc":"2.0","id":{id},"error":{"code":-32022,"message":"no"}}"#;
     for (label, body) in [
@@ -58,7 +58,7 @@ async fn a_refusal_gives_its_rpc_error_however_it_is_framed() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn retry_after_is_read_in_seconds_or_as_a_date() {
     let date = ("date", "Sun, 06 Nov 1994 08:49:37 GMT");
     for (value, seconds) in [
@@ -76,7 +76,7 @@ async fn retry_after_is_read_in_seconds_or_as_a_date() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_page_is_named_by_status_and_type_and_never_quoted() {
     let (html, page) = ([("content-type", "Text/HTML; charset=utf-8")], "<h1>Sign in</h1>");
     for (status, delivery, cause, words) in [
@@ -90,7 +90,7 @@ async fn a_page_is_named_by_status_and_type_and_never_quoted() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_error_is_a_response_only_if_it_names_the_request() {
     let body = r#"{"jsonrpc":"2.0","id":{id},"error":{"code":-32603,"message":"broke"}}"#;
     let own = outcome_of(Action::http(500, &[JSON], body)).await;
@@ -101,7 +101,7 @@ async fn a_server_error_is_a_response_only_if_it_names_the_request() {
     assert_eq!(error.rpc_error().unwrap().message(), "broke");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refusal_whose_body_breaks_off_is_still_a_refusal() {
     let cut = "HTTP/1.1 401 \r\ncontent-length: 100\r\n\r\nbad token marked-sec";
     let error = outcome_of(Action::Bytes(cut.into())).await.unwrap_err();

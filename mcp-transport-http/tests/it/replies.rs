@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_reply_is_understood_whatever_its_label() {
     let event = format!("event: message\ndata: {DONE}\n\n");
     let labels =
@@ -21,7 +21,7 @@ async fn a_reply_is_understood_whatever_its_label() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn events_are_read_with_any_line_end_wherever_chunks_divide() {
     for end in ["\r\n", "\r", "\n"] {
         let script = Script::modern().sse_replies().multiline_data().line_end(end).chunk_bytes(1);
@@ -30,7 +30,7 @@ async fn events_are_read_with_any_line_end_wherever_chunks_divide() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn progress_comes_before_the_response_and_large_results_are_whole() {
     let server = Script::modern().http();
     let peer = Peer::modern(&server).await;
@@ -46,7 +46,7 @@ async fn progress_comes_before_the_response_and_large_results_are_whole() {
     assert!(server.record().violations().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn stray_events_are_reported_and_the_responses_of_others_passed_over() {
     let noise = ": hello\n\ndata: not json\n\nevent: ping\ndata: tick\n\n".to_owned();
     let foreign = json!({"jsonrpc": "2.0", "id": 99, "result": {}});
@@ -60,7 +60,7 @@ async fn stray_events_are_reported_and_the_responses_of_others_passed_over() {
     assert_eq!(*stray.lock().unwrap(), ["not json"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_error_without_a_usable_id_answers_the_request() {
     for id in ["null", "\"server-error\""] {
         let body = format!(r#"{{"jsonrpc":"2.0","id":{id},"error":{{"code":1,"message":"no"}}}}"#);
@@ -71,7 +71,7 @@ async fn an_error_without_a_usable_id_answers_the_request() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_reply_without_the_response_fails_at_once() {
     let cut = "HTTP/1.1 200 \r\ncontent-length: 100\r\n\r\n{\"jsonrpc\"";
     for (action, cause, words) in [
@@ -89,7 +89,7 @@ async fn a_reply_without_the_response_fails_at_once() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_reply_that_never_ends_fails_at_the_limit_and_is_not_resumed() {
     for script in [Script::legacy(), Script::legacy().sse_replies().event_ids()] {
         let server = faulty(script, [Action::Endless]).http();
@@ -102,7 +102,7 @@ async fn a_reply_that_never_ends_fails_at_the_limit_and_is_not_resumed() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn dropping_the_replies_closes_the_connection() {
     let server = Script::modern().http();
     let peer = Peer::modern(&server).await;
@@ -111,4 +111,46 @@ async fn dropping_the_replies_closes_the_connection() {
     drop(replies);
     let record = server.wait_for(|record| !record.disconnected().is_empty()).await;
     assert_eq!(record.disconnected()[0].id(), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn sloppy_json_gives_a_result_or_an_error_at_once_on_every_transport() {
+    let legacy = Script::legacy;
+    for server in [legacy().http(), legacy().sse_replies().event_ids().http(), legacy().sse()] {
+        let peer = Peer::legacy(&server).await;
+        let raw = |id, json: &str| peer.call(id, "raw", json!({"json": json}));
+        assert_eq!(result(raw(1, r#"[NaN,"\ud83d"]"#)).await, json!([null, "\u{fffd}"]));
+        let error = failure(raw(2, "{'a':1}")).await;
+        assert_failure(&error, Delivery::Unknown, Cause::Protocol, "not valid JSON");
+        peer.assert_works(3).await;
+    }
+    let warned = format!("<b>Deprecated</b>: on line 3\n{DONE}");
+    let reply = outcome_of(Action::http(200, &[("content-type", "text/html")], &warned)).await;
+    assert_eq!(payload(reply), "done");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_compressed_reply_is_limited_by_its_decoded_size() {
+    for (bytes, fits) in [(1 << 19, true), (1 << 21, false)] {
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::default());
+        serde_json::to_writer(&mut gzip, &json!({"id": 1, "result": "x".repeat(bytes)})).unwrap();
+        let body = gzip.finish().unwrap();
+        let head = format!(
+            "HTTP/1.1 200 \r\ncontent-encoding: gzip\r\ncontent-length: {}\r\n\r\n",
+            body.len()
+        );
+        let server = faulty(Script::modern(), [Action::Bytes([head.into(), body].concat())]).http();
+        let options = ConnectOptions::new().with_limits(ReceiveLimits::new(1 << 20, 1 << 30));
+        let peer = Peer::open(&endpoint(&server), options).await.unwrap();
+        if fits {
+            assert_eq!(result(peer.echo(1)).await.as_str().unwrap().len(), bytes);
+        } else {
+            assert_failure(
+                &failure(peer.echo(1)).await,
+                Delivery::Unknown,
+                Cause::Protocol,
+                "1 MiB",
+            );
+        }
+    }
 }

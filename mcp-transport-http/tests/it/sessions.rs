@@ -3,7 +3,7 @@ use mcp_host_testkit::{Action, Rule, Script};
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_session_is_named_in_every_request_and_deleted_once() {
     let server = Script::legacy().http();
     let peer = Peer::legacy(&server).await;
@@ -23,7 +23,7 @@ async fn a_session_is_named_in_every_request_and_deleted_once() {
     assert!(record.violations().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_session_offered_to_a_modern_request_is_not_adopted() {
     for status in [200, 400] {
         let offer = Action::http(status, &[JSON, ("mcp-session-id", "stray")], DONE);
@@ -38,7 +38,7 @@ async fn a_session_offered_to_a_modern_request_is_not_adopted() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_forgotten_session_is_told_from_other_refusals() {
     let rpc = |code: i64, text: &str| {
         format!(r#"{{"jsonrpc":"2.0","id":null,"error":{{"code":{code},"message":"{text}"}}}}"#)
@@ -52,7 +52,9 @@ async fn a_forgotten_session_is_told_from_other_refusals() {
         (Action::http(400, &[], "Session not found"), Cause::SessionExpired),
         (Action::http(400, &[], &rpc(-32602, "`session` must be a string")), Cause::Status),
         (Action::http(404, &[], &rpc(-32601, "Method not found")), Cause::Status),
-        (Action::http(401, &[], "Session expired"), Cause::Status),
+        (Action::http(400, &[], &rpc(-32602, "Unknown session `tab`")), Cause::Status),
+        (Action::http(401, &[], "Unauthorized: Session not found"), Cause::SessionExpired),
+        (Action::http(401, &[("www-authenticate", "Bearer")], "Session expired"), Cause::Status),
     ] {
         let server = faulty(Script::legacy(), [action]).http();
         let peer = Peer::legacy(&server).await;
@@ -64,7 +66,7 @@ async fn a_forgotten_session_is_told_from_other_refusals() {
     assert_eq!(failure(Peer::legacy(&server).await.echo(1)).await.cause(), Cause::Status);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_failed_delete_is_reported_unless_nothing_is_left_to_delete() {
     for (action, is_ok) in [
         (Action::status(404), true),
@@ -77,7 +79,7 @@ async fn a_failed_delete_is_reported_unless_nothing_is_left_to_delete() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn closing_or_dropping_fails_what_waits_and_sends_nothing_more() {
     for (closes, is_sse) in [(true, false), (false, false), (true, true), (false, true)] {
         let script = faulty(Script::legacy(), [Action::Hang]);
@@ -99,5 +101,24 @@ async fn closing_or_dropping_fails_what_waits_and_sends_nothing_more() {
             assert_failure(&failure(replies).await, Delivery::NotSent, Cause::Closed, "closed");
         }
         assert_eq!(server.record().methods().last(), Some(&"tools/call"));
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_error_about_sessions_ends_ours_only_if_a_ping_meets_it_too() {
+    let body = r#"{"jsonrpc":"2.0","id":{id},"error":{"code":-32005,"message":"Stale SESSION"}}"#;
+    for (status, body) in [(200, body), (500, body), (409, body), (422, "session? what session?")] {
+        for meets_ping in [true, false] {
+            let rule = if meets_ping { Rule::http("POST") } else { Rule::tool("echo") };
+            let server = Script::legacy().http();
+            let peer = Peer::legacy(&server).await;
+            server.add_rule(rule.then(Action::http(status, &[], body)));
+            let error = all(peer.echo(1)).await.pop().unwrap().err();
+            let is_expired = error.is_some_and(|error| {
+                (error.cause(), error.delivery()) == (Cause::SessionExpired, Delivery::Refused)
+            });
+            assert_eq!(is_expired, meets_ping, "{status}");
+            assert_eq!(server.record().methods()[2..], ["tools/call", "ping"]);
+        }
     }
 }

@@ -5,7 +5,7 @@ use serde_json::json;
 
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn messages_go_to_the_endpoint_and_opening_headers_only_with_the_stream() {
     for address in ["/rpc?s={session}", "rpc?s={session}", "{origin}/rpc?s={session}"] {
         let script = Script::legacy().endpoint(address).line_end("\r\n");
@@ -23,7 +23,7 @@ async fn messages_go_to_the_endpoint_and_opening_headers_only_with_the_stream() 
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_endpoint_on_another_origin_is_refused() {
     let elsewhere = Script::legacy().http();
     for address in [elsewhere.url(), format!("//{}/rpc", elsewhere.address())] {
@@ -34,7 +34,7 @@ async fn an_endpoint_on_another_origin_is_refused() {
     assert!(elsewhere.record().received().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_stream_that_does_not_open_says_why() {
     let page = Action::http(200, &[("content-type", "text/html")], "<p>Hello</p>");
     for (answer, delivery, cause, words) in [
@@ -55,7 +55,7 @@ async fn a_stream_that_does_not_open_says_why() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_end_of_the_stream_finishes_the_transport() {
     let server = faulty(Script::legacy(), [Action::Hang]).sse();
     let peer = Peer::legacy(&server).await;
@@ -71,7 +71,7 @@ async fn the_end_of_the_stream_finishes_the_transport() {
     assert_failure(&failure(peer.echo(2)).await, Delivery::NotSent, Cause::Closed, "");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_stream_that_the_server_ends_in_good_order_is_closed_too() {
     let server = Script::legacy().sse();
     let peer = Peer::legacy(&server).await;
@@ -79,7 +79,7 @@ async fn a_stream_that_the_server_ends_in_good_order_is_closed_too() {
     assert_failure(&failure(peer.listen()).await, Delivery::Unknown, Cause::Closed, "ended");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn closing_fails_a_notification_whose_post_hangs() {
     let server = Script::legacy().rule(Rule::on("slow").then(Action::Delay(600_000))).sse();
     let peer = Peer::legacy(&server).await;
@@ -89,7 +89,7 @@ async fn closing_fails_a_notification_whose_post_hangs() {
     assert_failure(&waiting.await.unwrap(), Delivery::Unknown, Cause::Closed, "closed");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_reply_to_a_post_settles_that_request_alone() {
     let server = Script::legacy()
         .rule(Rule::tool("echo").nth(1).then(Action::status(429)))
@@ -103,7 +103,7 @@ async fn the_reply_to_a_post_settles_that_request_alone() {
     assert_failure(&failure(peer.echo(4)).await, Delivery::Refused, Cause::SessionExpired, "404");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_event_past_the_limit_finishes_the_transport() {
     let server = Script::legacy().sse();
     let options = ConnectOptions::new().with_limits(ReceiveLimits::new(1 << 20, 1 << 30));

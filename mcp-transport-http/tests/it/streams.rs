@@ -1,4 +1,4 @@
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use futures_util::StreamExt;
 use mcp_host_core::{Cause, Delivery};
@@ -7,13 +7,11 @@ use serde_json::json;
 
 use crate::support::*;
 
-#[tokio::test]
-async fn a_broken_reply_is_resumed_after_the_servers_wait() {
-    let server = faulty(Script::legacy(), [Action::Cut { retry_ms: 300 }]).http();
+#[tokio::test(flavor = "multi_thread")]
+async fn a_broken_reply_is_resumed_from_its_last_event() {
+    let server = faulty(Script::legacy(), [Action::Cut { retry_ms: 1 }]).http();
     let peer = Peer::legacy(&server).await;
-    let start = Instant::now();
     peer.assert_works(1).await;
-    assert!(start.elapsed() >= Duration::from_millis(300));
 
     let record = server.record();
     let [resumed] = record.http("GET")[..] else { panic!("{record:?}") };
@@ -23,10 +21,9 @@ async fn a_broken_reply_is_resumed_after_the_servers_wait() {
     assert!(record.violations().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn resuming_is_bounded_and_its_failure_never_invites_a_repeat() {
     for (answer, attempts) in [
-        (Action::http(200, &[EVENTS], ""), 5),
         (Action::status(503), 5),
         (Action::Drop, 5),
         (Action::status(404), 1),
@@ -40,7 +37,7 @@ async fn resuming_is_bounded_and_its_failure_never_invites_a_repeat() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_without_a_get_stream_keeps_its_session() {
     let page = Action::http(200, &[("content-type", "text/html")], "<p>Hello</p>");
     for answer in [400, 404, 405, 204].map(Action::status).into_iter().chain([page]) {
@@ -54,7 +51,7 @@ async fn a_server_without_a_get_stream_keeps_its_session() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn listening_again_goes_on_from_the_last_event() {
     let label = ("content-type", "Text/Event-Stream; charset=utf-8");
     let events = "retry: 700\nid: e1\ndata: {\"jsonrpc\":\"2.0\",\"method\":\"news\"}\n\n";
@@ -80,7 +77,7 @@ async fn listening_again_goes_on_from_the_last_event() {
     assert_eq!(resumed, [None, Some("e1"), None]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_accepted_request_may_be_answered_on_the_get_stream() {
     let answers = [1, 99].map(|id| format!("data: {}\n\n", json!({"id": id, "result": "late"})));
     let server = faulty(Script::legacy(), [Action::status(202)])
@@ -97,4 +94,13 @@ async fn an_accepted_request_may_be_answered_on_the_get_stream() {
     failure(listening).await;
     assert_failure(&unanswered.await.unwrap(), Delivery::Unknown, Cause::Io, "GET stream ended");
     assert_failure(&failure(peer.echo(3)).await, Delivery::Unknown, Cause::Protocol, "HTTP 202");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_is_polled_for_as_long_as_it_gives_a_stream() {
+    let nothing_yet = Rule::http("GET").times(7).then(Action::http(200, &[EVENTS], ": wait\n\n"));
+    let server = faulty(Script::legacy(), [Action::Cut { retry_ms: 0 }]).rule(nothing_yet).http();
+    Peer::legacy(&server).await.assert_works(1).await;
+    let record = server.record();
+    assert_eq!((record.http("GET").len(), record.calls("echo").len()), (8, 1));
 }

@@ -168,8 +168,12 @@ pub(crate) async fn get(
     url: &str,
     ca_file: Option<&std::path::Path>,
 ) -> Result<http::Response<Vec<u8>>, TransportError> {
-    let endpoint = ca_file.into_iter().fold(Endpoint::http(url), Endpoint::with_ca_file);
-    HttpConnector::new()
-        .exchange(http::Request::get(url).body(Vec::new()).unwrap(), &endpoint, 16)
-        .await
+    get_from(&ca_file.into_iter().fold(Endpoint::http(url), Endpoint::with_ca_file)).await
+}
+
+pub(crate) async fn get_from(
+    endpoint: &Endpoint,
+) -> Result<http::Response<Vec<u8>>, TransportError> {
+    let request = http::Request::get(endpoint.url().unwrap().expose()).body(Vec::new());
+    HttpConnector::new().exchange(request.unwrap(), endpoint, 16).await
 }

@@ -21,6 +21,12 @@ pub(super) fn replicas() -> Result<()> {
     run(|| cargo("test --package mcp-host-cli --test it -- --ignored nginx"))
 }
 
+pub(super) fn http2() -> Result<()> {
+    Command::new("nginx").arg("-v").run()?;
+    Command::new("openssl").arg("version").run()?;
+    run(|| cargo("test --package mcp-transport-http --test it -- --ignored nginx"))
+}
+
 fn run(tests: impl Fn() -> Command) -> Result<()> {
     // Cargo succeeds when its filter matches nothing.
     ensure!(tests().arg("--list").read()?.contains(": test"), "there is no such test");

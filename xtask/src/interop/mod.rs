@@ -41,5 +41,10 @@ pub(crate) const CHECKS: &[Step] = &[
         run: cases::released,
     },
     Step { name: "repro", about: "reproduced faults stay mended", run: cases::repro },
+    Step {
+        name: "http2",
+        about: "5,000 calls through nginx, and openssl's certificates",
+        run: ignored_tests::http2,
+    },
     Step { name: "lint", about: "lint and type-check our Python and TypeScript", run: lint::check },
 ];
