@@ -50,6 +50,7 @@ pub use header::{ConfiguredHeader, Passthrough, Rendered};
 pub use input::Input;
 pub use limits::Limits;
 pub use loader::Loader;
+pub use mcp_host_core::address::{InvalidNetwork, Network};
 pub use mcp_host_core::{
     Command, Endpoint, Grant, OAuthSettings, ProtocolVersion, Scrubber, Secret, TransportKind,
 };

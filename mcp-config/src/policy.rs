@@ -1,3 +1,4 @@
+use mcp_host_core::address::{AddressGuard, Network};
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
@@ -29,6 +30,7 @@ pub struct Policy {
     files: Checks<Path>,
     urls: Checks<Url>,
     denies_stdio: bool,
+    pub(crate) guard: AddressGuard,
 }
 
 impl Policy {
@@ -62,13 +64,21 @@ impl Policy {
         Self { denies_stdio: !allowed, ..self }
     }
 
+    /// Connects to no loopback, private or otherwise non-public address, except those in `allowed`.
+    /// This is checked as a server or its OAuth endpoints are dialled, so the entry stays valid and
+    /// its requests are denied. A proxy is used only if it is in `allowed`. Children are not confined.
+    pub fn deny_private(self, allowed: impl IntoIterator<Item = Network>) -> Self {
+        Self { guard: self.guard.and(AddressGuard::public_or(allowed)), ..self }
+    }
+
     /// Allows only what both allow.
     pub fn and(mut self, other: Self) -> Self {
-        let Self { variables, files, urls, denies_stdio } = other;
+        let Self { variables, files, urls, denies_stdio, guard } = other;
         self.variables.extend(variables);
         self.files.extend(files);
         self.urls.extend(urls);
         self.denies_stdio |= denies_stdio;
+        self.guard = self.guard.and(guard);
         self
     }
 
@@ -98,12 +108,13 @@ impl Policy {
 
 impl fmt::Debug for Policy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { variables, files, urls, denies_stdio } = self;
+        let Self { variables, files, urls, denies_stdio, guard } = self;
         f.debug_struct("Policy")
             .field("checks_variables", &!variables.is_empty())
             .field("checks_files", &!files.is_empty())
             .field("checks_urls", &!urls.is_empty())
             .field("denies_stdio", denies_stdio)
+            .field("guard", guard)
             .finish()
     }
 }

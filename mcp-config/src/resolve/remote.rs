@@ -18,8 +18,9 @@ use url::Url;
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_').remove(b'~');
 
 impl<'a> Expander<'a> {
-    /// Adds the URL and the TLS files to `endpoint`.
-    pub(super) fn address(&mut self, remote: &Remote, mut endpoint: Endpoint) -> Endpoint {
+    /// Adds the URL, the TLS files and the policy's guard to `endpoint`.
+    pub(super) fn address(&mut self, remote: &Remote, endpoint: Endpoint) -> Endpoint {
+        let mut endpoint = endpoint.with_guard(self.scope.policy.guard.clone());
         if let Some(url) = self.url(remote, matches!(endpoint.kind(), TransportKind::Custom(_))) {
             self.scrubber.add("url", url.clone());
             secrets::in_url(url.expose()).for_each(|part| self.scrubber.add("url", part.into()));

@@ -72,3 +72,13 @@ fn a_later_policy_cannot_allow_what_an_earlier_one_forbids() {
         assert_state(&resolve(entry, &scope), State::Invalid, "the policy does not allow");
     }
 }
+
+#[test]
+fn the_addresses_that_both_policies_allow_go_with_the_endpoint() {
+    let naming = |network: &str| Policy::new().deny_private([network.parse().unwrap()]);
+    let scope = scope(&[]).policy(naming("10.0.0.0/8").and(naming("10.1.0.0/16")));
+    let resolution = mcp_config::ServerSpec::http("s", "https://example.com/").resolve(&scope);
+    let guard = resolution.server().unwrap().endpoint().guard();
+    let allowed = ["10.1.0.1", "10.2.0.1", "::1"].map(|it| guard.allows(it.parse().unwrap()));
+    assert_eq!(allowed, [true, false, false]);
+}
