@@ -11,6 +11,8 @@ mod content;
 mod context;
 mod failure;
 mod help;
+#[cfg(target_os = "linux")]
+mod init;
 mod input;
 mod logging;
 mod login;
@@ -30,6 +32,10 @@ use crate::failure::{Exit, Outcome, Problem};
 
 fn main() -> ExitCode {
     completion::answer_shell();
+    #[cfg(target_os = "linux")]
+    if let Some(exit) = init::run() {
+        return exit;
+    }
     let (outcome, as_json) = match Cli::from_process() {
         Ok(cli) => {
             let as_json = cli.options.json || matches!(cli.command, Command::Batch(_));

@@ -16,6 +16,7 @@ mod discovery;
 mod docs;
 #[cfg(unix)]
 mod ending;
+mod init;
 mod listing;
 mod login;
 mod records;
