@@ -5,7 +5,6 @@ use std::borrow::Cow;
 use memchr::memmem;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
-use serde_json::value::RawValue;
 
 use crate::message::decode;
 use crate::{Cause, Delivery, Message, ParseError, RequestId, TransportError, repair};
@@ -27,26 +26,15 @@ pub enum Received<'a> {
 
 impl Received<'_> {
     /// As [`Message::parse_each`], and forgiving: text may surround a message, `NaN` and `Infinity`
-    /// become `null`, half a surrogate pair becomes U+FFFD, and a result of `[]` becomes `{}`.
-    /// It fails if it has handed over nothing.
+    /// become `null`, and half a surrogate pair becomes U+FFFD. It fails if it has handed over nothing.
     pub fn parse_each(bytes: &[u8], mut each: impl FnMut(Received<'_>)) -> Result<(), ParseError> {
         let text = decode(bytes);
         let text = repair::surrogates(&text);
-        match Message::parse_each_text(&text, |message| each(accepted(message))) {
+        match Message::parse_each_text(&text, |message| each(Received::Message(message))) {
             Err(error) if error != ParseError::LONG_BATCH && salvage(&text, each) => Ok(()),
             outcome => outcome,
         }
     }
-}
-
-fn accepted(mut message: Message) -> Received<'static> {
-    // PHP writes an empty map as an empty list.
-    if let Message::Response { outcome: Ok(result), .. } = &mut message
-        && result.get() == "[]"
-    {
-        *result = RawValue::from_string("{}".to_owned()).expect("that is JSON");
-    }
-    Received::Message(message)
 }
 
 /// Looks at each outermost object in `text`, and says whether one was meant as a message.
@@ -60,7 +48,7 @@ fn salvage(text: &str, mut each: impl FnMut(Received<'_>)) -> bool {
         let noise = text[taken..start].trim();
         let found = match Message::parse_text(&object) {
             Ok(message) if noise.is_empty() || is_from_server(&message, &object) => {
-                accepted(message)
+                Received::Message(message)
             }
             Ok(_) => continue,
             Err(why) => {

@@ -28,7 +28,6 @@ fn what_common_writers_get_wrong_is_mended() {
         (r#""a\ud83d b\uDE00\ud83d\ud83d\ude00""#, r#""a\ufffd b\ufffd\ufffd\ud83d\ude00""#),
         (r#""\\ud83d\ude00 \\\ud83d""#, r#""\\ud83d\ufffd \\\ufffd""#),
         ("\"a\tb\"", r#""a\u0009b""#),
-        ("[]", "{}"),
     ] {
         assert_eq!(parts(&reply(written)), [reply(read)]);
     }
