@@ -15,9 +15,10 @@ use crate::refusal::Refusal;
 const PING: &str = r#"{"jsonrpc":"2.0","id":"session-check","method":"ping"}"#;
 
 impl Exchange {
-    /// Fails if the error `text`, which came under `status`, means that the session is lost.
+    /// Fails if the error `text`, which came under `status`, means that the session is lost. It
+    /// asks once for each exchange.
     pub(super) async fn check_session(
-        &self,
+        &mut self,
         status: StatusCode,
         text: &str,
     ) -> Result<(), TransportError> {
@@ -26,7 +27,7 @@ impl Exchange {
         if matches!(status.as_u16(), 408 | 429 | 502..=504) || !mentions_session(text) {
             return Ok(());
         }
-        let Some(mut headers) = self.legacy_headers.clone() else { return Ok(()) };
+        let Some(mut headers) = self.legacy_headers.take() else { return Ok(()) };
         if !session.attach(&mut headers) {
             return Ok(());
         }

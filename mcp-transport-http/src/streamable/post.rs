@@ -161,7 +161,7 @@ fn is_modern(headers: &HeaderMap) -> bool {
 }
 
 async fn refused(
-    exchange: &Exchange,
+    exchange: &mut Exchange,
     response: Response,
     in_session: bool,
 ) -> Result<Source, TransportError> {
