@@ -39,6 +39,7 @@ async fn nginx(folder: &Path, upstream: &str) -> (Child, String) {
             server {{
                 listen {address} ssl http2;
                 ssl_certificate server.pem; ssl_certificate_key server.key;
+                ssl_protocols TLSv1.2 TLSv1.3;
                 location / {{
                     proxy_pass http://mcp; proxy_http_version 1.1; proxy_set_header Connection '';
                 }}
