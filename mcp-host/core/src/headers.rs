@@ -52,13 +52,18 @@ pub fn is_content_negotiation(name: &HeaderName) -> bool {
 
 /// Whether this is one of the six headers that any caller may bring.
 pub fn is_standard(name: &HeaderName) -> bool {
-    is_per_request(name)
-        || matches!(name.as_str(), "authorization" | "cookie" | "x-tenant-id" | "x-user-id")
+    matches!(
+        name.as_str(),
+        "authorization" | "cookie" | "x-tenant-id" | "x-user-id" | "x-request-id" | "x-trace-id"
+    )
 }
 
 /// Whether this header changes with each request, and so says nothing of who the caller is.
 pub fn is_per_request(name: &HeaderName) -> bool {
-    name == "x-request-id" || name == "x-trace-id"
+    matches!(
+        name.as_str(),
+        "x-request-id" | "x-trace-id" | "traceparent" | "tracestate" | "baggage"
+    )
 }
 
 /// `text` as a header value, trimmed and marked sensitive, or `None` if it holds a control

@@ -17,7 +17,7 @@ fn tokens_of_calls(rig: &Rig) -> Vec<String> {
     record.calls("echo").iter().map(|call| call.header("authorization").unwrap().into()).collect()
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn oauth_never_stands_in_for_a_caller() {
     let (own, theirs) = (Some("Bearer token-bot-0"), Some("Bearer theirs"));
     let reading = json!({"Authorization": "${header:Authorization}"});
@@ -48,14 +48,14 @@ async fn oauth_never_stands_in_for_a_caller() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_agent_without_a_caller_gets_no_token_where_a_caller_could_bring_one() {
     let rig = authorized(ModernHttp.plain(), json!({}), bot());
     assert_eq!(echoed(rig.echo()).await["headers"].get("authorization"), None);
     fails(rig.server.login().await, ErrorKind::Usage, &["`oauth`"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn each_agent_has_its_own_token_on_every_request_of_its_session() {
     let rig = authorized(
         LegacyHttp.plain(),
@@ -73,7 +73,7 @@ async fn each_agent_has_its_own_token_on_every_request_of_its_session() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refused_call_is_repaired_once_for_each_cause() {
     let scope =
         Action::http(403, &[("www-authenticate", r#"Bearer error="insufficient_scope""#)], "");
@@ -101,7 +101,7 @@ async fn a_refused_call_is_repaired_once_for_each_cause() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refusal_while_connecting_is_repaired_and_a_logout_is_noticed() {
     each(REMOTE, async |kind| {
         let check = Rule::any().unless_header("authorization", "Bearer token-bot-1");
@@ -119,7 +119,7 @@ async fn a_refusal_while_connecting_is_repaired_and_a_logout_is_noticed() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_stream_whose_token_has_been_revoked_is_reopened_with_a_new_one() {
     each(STREAMABLE, async |kind| {
         let rig = authorized(kind.plain(), json!({"oauth": {}}), bot());
@@ -139,7 +139,7 @@ async fn a_stream_whose_token_has_been_revoked_is_reopened_with_a_new_one() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_login_or_logout_ends_the_session_and_the_lists_of_the_earlier_account() {
     each(REMOTE, async |kind| {
         let peer = kind.serve(|script| {
@@ -162,4 +162,17 @@ async fn a_login_or_logout_ends_the_session_and_the_lists_of_the_earlier_account
         assert_eq!(rig.tool_names().await, ["echo"]);
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_logout_ends_a_connection_that_is_still_being_opened() {
+    let peer =
+        LegacyHttp.with_rule(Rule::on("notifications/initialized").nth(1).then(Action::Hang));
+    let rig = authorized(peer, json!({"oauth": {}}), bot());
+    let connecting = tokio::spawn(rig.echo().into_future());
+    rig.peer.wait_for(|record| !record.messages("notifications/initialized").is_empty()).await;
+    assert!(rig.server.logout().await.unwrap());
+    let echo = parsed(soon(connecting).await.unwrap().unwrap().structured_content().unwrap());
+    assert_eq!((echo["headers"].get("authorization"), rig.count("initialize")), (None, 2));
+    rig.peer.wait_for(|record| !record.http("DELETE").is_empty()).await;
 }

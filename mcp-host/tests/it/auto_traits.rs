@@ -23,11 +23,12 @@ assert_shareable!(ResourceResult, PromptResult, PromptMessage<'static>, Completi
 assert_shareable!(Watch, ListChange, Subscription, ResourceUpdate, Progress, LogMessage);
 assert_shareable!(Error, CleanupError, RpcError, ServerInfo, ServerState);
 assert_shareable!(Trace, TraceEvent, WireRecord, RawObject<'static>, Content<'static>);
+assert_shareable!(Identity, User, Notifications, Notification, ListVersion, Reload, Limiter, Part);
 
-#[tokio::test]
-async fn every_future_can_be_spawned_and_does_nothing_until_it_is_polled() {
+/// Compiling is the check.
+#[expect(dead_code)]
+fn every_future_can_be_spawned(host: Host, agent: AgentHandle, server: Server) {
     fn send(_: impl Send) {}
-    let Rig { host, agent, server, peer } = Rig::new(ModernHttp.plain());
     send((host.shutdown(), agent.close(), agent.retry_failed(), agent.watch().changed()));
     send((agent.tools(), agent.prompts(), agent.resources(), agent.resource_templates()));
     send((server.tools(), server.prompts(), server.resources(), server.resource_templates()));
@@ -35,5 +36,15 @@ async fn every_future_can_be_spawned_and_does_nothing_until_it_is_polled() {
     send((server.connect(), server.ping(), server.login(), server.logout()));
     send((server.call("", ()).into_future(), server.complete(json!({})).step()));
     send(async { server.subscribe("").await.unwrap().updated().await });
-    assert!(peer.record().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_does_nothing_until_it_is_polled() {
+    let rig = Rig::new(ModernHttp.plain());
+    let unpolled = rig.call("echo", json!({"text": "never"})).into_future();
+    rig.call("echo", json!({"text": "sent"})).await.unwrap();
+    drop(unpolled);
+    let record = rig.finish().await;
+    let texts: Vec<_> = record.calls("echo").iter().map(|call| &call.arguments()["text"]).collect();
+    assert_eq!(texts, ["sent"]);
 }

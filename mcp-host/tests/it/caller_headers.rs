@@ -77,7 +77,7 @@ fn an_unknown_key_only_warns_while_a_url_is_unresolved() {
     mentions(&log.text(), &["WARN", "later"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_gets_what_its_entry_allows_and_configured_headers_win() {
     let six = json!({
         "authorization": "Bearer a", "cookie": "c=1", "x-tenant-id": "t", "x-user-id": "東京",
@@ -113,7 +113,7 @@ async fn a_server_gets_what_its_entry_allows_and_configured_headers_win() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn no_value_goes_anywhere_while_the_switch_is_off_or_to_a_child() {
     each(ALL, async |kind| {
         let entry = match kind.is_stdio() {
@@ -129,7 +129,7 @@ async fn no_value_goes_anywhere_while_the_switch_is_off_or_to_a_child() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_block_by_name_or_url_is_laid_over_the_global_one_for_that_server_alone() {
     let peer = ModernHttp.plain();
     let at = |path| json!({"url": peer.origin() + path});
@@ -171,7 +171,7 @@ async fn a_missing_value_drops_its_header_or_refuses_the_call() {
     fails(call.await, ErrorKind::Skipped, &["AUTHORIZATION"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_headers_of_an_incoming_request_go_only_where_an_entry_asks() {
     let incoming = [("authorization", "ours"), ("x-user-id", "u"), ("x-other", "o"), ("host", "h")];
     let incoming: HeaderMap =
@@ -184,7 +184,7 @@ async fn the_headers_of_an_incoming_request_go_only_where_an_entry_asks() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn with_several_origins_a_credential_goes_only_where_it_is_asked_for() {
     let (quiet, asking, reading) = (ModernHttp.plain(), LegacyHttp.plain(), ModernHttp.plain());
     let agent = agent_on(json!({
@@ -214,7 +214,7 @@ async fn with_several_origins_a_credential_goes_only_where_it_is_asked_for() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_entry_that_cannot_be_used_still_counts_as_another_origin() {
     let peer = ModernHttp.plain();
     let others = [
@@ -232,7 +232,7 @@ async fn an_entry_that_cannot_be_used_still_counts_as_another_origin() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_callers_credential_never_goes_over_plain_http_to_a_public_name() {
     let heard = Heard::new();
     for (allowed, header, is_sent) in

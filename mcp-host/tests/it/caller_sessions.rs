@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::Kind::*;
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn each_caller_sees_only_its_own_tools_even_if_the_server_calls_them_public() {
     each(REMOTE, async |kind| {
         let rig = Rig::new(kind.serve(|script| {
@@ -24,7 +24,7 @@ async fn each_caller_sees_only_its_own_tools_even_if_the_server_calls_them_publi
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_session_is_shared_by_those_whom_the_server_cannot_tell_apart() {
     each([LegacyHttp, Sse], async |kind| {
         let entry = json!({
@@ -55,7 +55,7 @@ async fn a_session_is_shared_by_those_whom_the_server_cannot_tell_apart() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_identity_key_keeps_the_session_when_a_token_is_renewed() {
     let expired = Rule::any().header("authorization", "expired").then(Action::status(401));
     let rig = Rig::new(LegacyHttp.with_rule(expired));
@@ -75,7 +75,7 @@ async fn an_identity_key_keeps_the_session_when_a_token_is_renewed() {
     assert!(!format!("{record:?}").contains("\"ann\""));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn one_callers_refusal_or_pause_is_not_anothers() {
     let pause = Action::http(429, &[("retry-after", "120")], "");
     let refusals = pairs(&[Rule::any(), Rule::tool("echo")], &[Action::status(401), pause]);
@@ -91,7 +91,7 @@ async fn one_callers_refusal_or_pause_is_not_anothers() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_reload_does_not_move_a_token_given_for_one_url_to_another() {
     let (rig, elsewhere) = (Rig::new(ModernHttp.plain()), ModernHttp.plain());
     let metadata = json!({"_mcp_headers_by_server": {rig.peer.url(): {"Authorization": "t"}}});

@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use crate::support::Kind::*;
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn arguments_and_results_pass_through_as_written() {
     const ODD: &str = r#"{"z":123456789012345678901234567890,"a":1.10,"content":[{"type":"hologram"},{"type":"resource_link","uri":"x:y","own":1},{"type":"text","text":"hi"}],"in":{"isError":true,"resultType":"input_required"}}"#;
     each(ALL, async |kind| {
@@ -29,7 +29,7 @@ async fn arguments_and_results_pass_through_as_written() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_result_that_is_no_result_is_a_protocol_error() {
     each(pairs(&ALL, &["null", "[1]", r#"{"resultType":"later"}"#]), async |(kind, result)| {
         let rig = Rig::new(kind.plain());
@@ -43,7 +43,7 @@ async fn a_result_that_is_no_result_is_a_protocol_error() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn sloppy_framing_and_stray_messages_are_tolerated() {
     let strays = [
         json!({"level": "info", "msg": "a log line"}),
@@ -68,7 +68,7 @@ async fn sloppy_framing_and_stray_messages_are_tolerated() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_legacy_server_may_refuse_every_optional_step() {
     let steps = [Rule::http("GET"), Rule::on("logging/setLevel")];
     each(pairs(&steps, &[400, 404, 405]), async |(step, status)| {
@@ -77,7 +77,8 @@ async fn a_legacy_server_may_refuse_every_optional_step() {
         let no_delete = Rule::http("DELETE").then(Action::status(405));
         let peer = Script::legacy().rule(step.then(refusal)).rule(no_delete).http();
         let rig = Rig::with_host(peer, |host| host.server_log_level(LogLevel::Info));
-        rig.call("sleep", json!({"ms": 800})).await.unwrap();
+        rig.echo().await.unwrap();
+        rig.peer.wait_for(|record| !record.http("GET").is_empty()).await;
         rig.echo().await.unwrap();
         let record = rig.finish().await;
         assert_eq!((record.http("GET").len(), record.messages("initialize").len()), (1, 1));
@@ -85,7 +86,7 @@ async fn a_legacy_server_may_refuse_every_optional_step() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn calls_overlap_and_each_gets_its_own_result() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -100,7 +101,7 @@ async fn calls_overlap_and_each_gets_its_own_result() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn resources_prompts_and_completion_work_in_both_eras() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -121,27 +122,21 @@ async fn resources_prompts_and_completion_work_in_both_eras() {
     .await;
 }
 
-#[tokio::test]
-async fn progress_is_reported_and_restarts_the_clock_up_to_the_overall_limit() {
+#[tokio::test(flavor = "multi_thread")]
+async fn progress_is_reported_in_order() {
     each(ALL, async |kind| {
-        let [roomy, rig] = ["1m", "1800ms"].map(|max| {
-            Rig::with_entry(kind.plain(), json!({"timeout": "1500ms", "max_timeout": max}))
-        });
-        let heard = Heard::<Progress>::new();
-        let steady =
-            roomy.call("progress", json!({"steps": 17, "ms": 100})).on_progress(heard.sink());
-        let (steady, endless) =
-            tokio::join!(steady, rig.call("progress", json!({"steps": 9999, "ms": 100})));
-        steady.unwrap();
+        let (rig, heard) = (Rig::new(kind.plain()), Heard::<Progress>::new());
+        rig.call("progress", json!({"steps": 17, "ms": 1}))
+            .on_progress(heard.sink())
+            .await
+            .unwrap();
         let steps: Vec<_> = heard.all().iter().map(|step| (step.done(), step.total())).collect();
         assert_eq!(steps, (1..=17).map(|n| (f64::from(n), Some(17.0))).collect::<Vec<_>>());
-        assert!(fails(endless, ErrorKind::Timeout, &["`max_timeout`", "unknown"]).may_have_run());
-        assert_eq!(rig.record().calls("progress").len(), 1);
     })
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_abandoned_call_is_cancelled_and_its_late_reply_harms_nothing() {
     each(pairs(&ALL, &["timed out", "dropped"]), async |(kind, how)| {
         let rig = Rig::new(kind.serve(Script::ignore_cancellation));
@@ -165,7 +160,7 @@ async fn an_abandoned_call_is_cancelled_and_its_late_reply_harms_nothing() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_request_hears_its_log_messages_from_its_level_up() {
     each(ALL, async |kind| {
         let (rig, heard) = (Rig::new(kind.plain()), Heard::<LogMessage>::new());
@@ -195,7 +190,7 @@ async fn the_hosts_log_level_is_told_to_legacy_servers_and_their_messages_are_lo
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn annotated_parameters_are_mirrored_on_modern_http_alone() {
     let mirrored = |kind: &str, name: &str| json!({"type": kind, "x-mcp-header": name});
     let tool = |name: &str, properties: Value| json!({"name": name, "inputSchema": {"type": "object", "properties": properties}});
@@ -233,7 +228,7 @@ async fn annotated_parameters_are_mirrored_on_modern_http_alone() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_reply_that_is_slightly_wrong_is_understood() {
     let replies = [
         r#"{"jsonrpc":"2.0","id":"{id}","result":RESULT}"#,
@@ -257,14 +252,14 @@ async fn a_reply_that_is_slightly_wrong_is_understood() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_requests_time_out_also_bounds_the_listing_before_it() {
     let rig = Rig::new(LegacyHttp.with_rule(Rule::on("tools/list").then(Action::Hang)));
     let call = soon(rig.echo().timeout(Duration::from_millis(100))).await;
     assert!(!fails(call, ErrorKind::Timeout, &["tools/list"]).may_have_run());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_completion_takes_a_requests_options_and_tells_of_more_values() {
     each(ALL, async |kind| {
         let more = Action::result(json!({"completion": {"values": ["a"], "hasMore": true}}));
@@ -282,4 +277,63 @@ async fn a_completion_takes_a_requests_options_and_tells_of_more_values() {
         assert_eq!((&meta["traceparent"], meta.get("theirs")), (&json!("t"), None));
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_second_meta_adds_to_the_first() {
+    let rig = Rig::new(LegacyHttp.plain());
+    rig.echo()
+        .meta(json!({"a": 1, "b": 1}))
+        .meta(json!({"b": 2, "progressToken": "x"}))
+        .await
+        .unwrap();
+    let record = rig.record();
+    let meta = &record.calls("echo")[0].params()["_meta"];
+    assert!(meta["a"] == 1 && meta["b"] == 2 && meta["progressToken"].is_number(), "{meta}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn any_request_can_be_sent_raw_and_is_filtered_like_the_others() {
+    each(ALL, async |kind| {
+        let own =
+            Rule::on("acme/stats").then(Action::result(json!({"resultType": "acme", "n": 3})));
+        let rig = Rig::with_entry(kind.with_rule(own), json!({"exclude_tools": ["add"]}));
+        let request = |method, params: serde_json::Value| rig.server.request(method, params);
+        assert_eq!(
+            parsed(request("acme/stats", json!({"_meta": {"k": 1}})).await.unwrap().raw())["n"],
+            3
+        );
+        assert_eq!(rig.record().messages("acme/stats")[0].params()["_meta"]["k"], 1);
+        let echo =
+            request("tools/call", json!({"name": "echo", "arguments": {"text": "hi"}})).await;
+        assert_eq!(parsed(echo.unwrap().raw())["content"][0]["text"], "hi");
+
+        let list = parsed(request("tools/list", json!({})).await.unwrap().raw());
+        let is_listed =
+            |name| list["tools"].as_array().unwrap().iter().any(|tool| tool["name"] == name);
+        assert!(is_listed("echo") && !is_listed("add"));
+        fails(
+            request("tools/call", json!({"name": "add"})).await,
+            ErrorKind::NotFound,
+            &["filtered"],
+        );
+        fails(
+            request("tools/call", json!({"name": "echo", "Name": "add"})).await,
+            ErrorKind::Usage,
+            &["repeat"],
+        );
+        fails(request("initialize", json!({})).await, ErrorKind::Usage, &["itself"]);
+        assert_eq!(rig.count("tools/call"), 1);
+    })
+    .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_that_we_do_not_know_is_never_sent_again() {
+    let rig = Rig::new(LegacyHttp.with_rule(Rule::on("acme/pay").then(Action::Drop)));
+    assert!(
+        fails(rig.server.request("acme/pay", ()).await, ErrorKind::OutcomeUnknown, &[])
+            .may_have_run()
+    );
+    assert_eq!(rig.count("acme/pay"), 1);
 }

@@ -54,7 +54,7 @@ proptest! {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn names_never_change() {
     let long = "t".repeat(70);
     let cases = [
@@ -77,7 +77,7 @@ async fn names_never_change() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_starts_only_its_own_server() {
     let (wanted, other) = (ModernStdio.serve(|script| script.tool("a.b")), ModernStdio.plain());
     let servers = json!({"x y": wanted.entry(), "x.y": other.entry()});
@@ -109,7 +109,7 @@ async fn a_malformed_tool_is_left_out_with_a_warning_and_a_missing_type_is_fille
     mentions(&log.text(), &["WARN", "`s`", "listy", "wordy", "numbered"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_filtered_tool_is_neither_listed_nor_callable() {
     let filters = [
         json!({"include_tools": ["get_*", "/^l.st$/"]}),
@@ -128,7 +128,7 @@ async fn a_filtered_tool_is_neither_listed_nor_callable() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_unlisted_tool_is_refused_after_one_fresh_look() {
     each(REMOTE, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -141,7 +141,7 @@ async fn an_unlisted_tool_is_refused_after_one_fresh_look() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_mistaken_name_or_argument_is_refused_before_anything_starts() {
     let peer = ModernStdio.plain();
     let agent = agent_on(json!({"files": peer.entry()}));
@@ -149,4 +149,39 @@ async fn a_mistaken_name_or_argument_is_refused_before_anything_starts() {
     fails(agent.call("echo", ()).await, ErrorKind::NotFound, &["echo", "__"]);
     fails(agent.call("files__echo", [1]).await, ErrorKind::Usage, &["arguments", "object"]);
     assert!(peer.record().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn wrong_names_cause_few_lists() {
+    let rig = Rig::new(ModernHttp.plain());
+    let began = std::time::Instant::now();
+    for n in 0..50 {
+        fails(rig.call(&format!("missing{n}"), json!({})).await, ErrorKind::NotFound, &[]);
+    }
+    assert!(rig.count("tools/list") as u64 <= 2 + began.elapsed().as_secs() / 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_exclusion_that_nearly_spells_a_tool_withholds_it_and_says_why() {
+    let rig = Rig::with_entry(ModernHttp.plain(), json!({"exclude_tools": ["ehco"]}));
+    fails(rig.echo().await, ErrorKind::NotFound, &["ehco", "echo"]);
+    assert!(!rig.tool_names().await.contains(&"echo".to_owned()));
+    assert_eq!(rig.count("tools/call"), 0);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn agents_with_equal_lists_share_them() {
+    let rig = Rig::new(ModernHttp.plain());
+    let other = rig.host.agent(mcp_host::Agent::new("other").unwrap()).unwrap();
+    let (own, theirs) =
+        (rig.server.tools().await.unwrap(), other.server("s").unwrap().tools().await.unwrap());
+    assert_eq!((own.version(), rig.count("tools/list")), (theirs.version(), 2));
+
+    rig.host.reload(config(json!({"s": rig.peer.entry_with(json!({"exclude_tools": ["add"]}))})));
+    let filtered = rig.server.tools().await.unwrap();
+    assert_ne!(filtered.version(), own.version());
+    let echo = |tools: &[mcp_host::Tool]| {
+        tools.iter().find(|it| it.name() == "echo").unwrap().raw().get().as_ptr()
+    };
+    assert_eq!(echo(&filtered), echo(&own));
 }

@@ -18,7 +18,7 @@ async fn notify(rig: &Rig, method: &str, params: Value) {
     rig.call("notify", json!({"method": method, "params": params})).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_announced_change_shows_in_the_next_listing() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.serve(|script| script.only_tools(["change_tools", "old"])));
@@ -34,7 +34,7 @@ async fn an_announced_change_shows_in_the_next_listing() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_watcher_hears_of_each_kind_of_change_until_the_host_ends() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -52,7 +52,7 @@ async fn a_watcher_hears_of_each_kind_of_change_until_the_host_ends() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_watcher_does_not_hear_of_another_callers_changes() {
     let rig = Rig::new(LegacyHttp.plain());
     let [mut own, mut other] =
@@ -62,7 +62,7 @@ async fn a_watcher_does_not_hear_of_another_callers_changes() {
     assert_eq!(other.changed().now_or_never(), None);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_list_that_changes_while_it_is_read_is_not_kept() {
     each([LegacyStdio, LegacyHttp, Sse], async |kind| {
         let changed =
@@ -75,7 +75,7 @@ async fn a_list_that_changes_while_it_is_read_is_not_kept() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn changes_are_heard_again_after_a_stream_ends_or_the_server_restarts() {
     each(pairs(&REMOTE, &["stream ends", "restarts"]), async |(kind, what)| {
         let rig = Rig::new(kind.serve(|script| script.only_tools(["old"])));
@@ -95,7 +95,7 @@ async fn changes_are_heard_again_after_a_stream_ends_or_the_server_restarts() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_subscription_hears_its_own_resource_until_it_is_dropped() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -124,7 +124,7 @@ async fn a_subscription_hears_its_own_resource_until_it_is_dropped() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_subscription_is_renewed_after_a_crash_and_ends_with_its_agent() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -141,7 +141,7 @@ async fn a_subscription_is_renewed_after_a_crash_and_ends_with_its_agent() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_without_subscriptions_refuses_them_and_still_lists() {
     each(ALL, async |kind| {
         let method = if kind.is_modern() { "subscriptions/listen" } else { "resources/subscribe" };
@@ -152,7 +152,7 @@ async fn a_server_without_subscriptions_refuses_them_and_still_lists() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_subscription_that_waits_to_be_renewed_does_not_hold_up_closing() {
     let rig = Rig::new(ModernHttp.plain());
     let _subscription = rig.server.subscribe("test://text").await.unwrap();
@@ -163,7 +163,7 @@ async fn a_subscription_that_waits_to_be_renewed_does_not_hold_up_closing() {
     soon(rig.agent.close()).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_watcher_that_is_behind_hears_once_of_every_server_of_a_large_reload() {
     let rig = Rig::new(ModernHttp.plain());
     let mut watch = rig.agent.watch();
@@ -180,4 +180,21 @@ fn subscribing_off_a_runtime_is_an_error() {
     let rig = Rig::new(ModernHttp.plain());
     let outcome = rig.server.subscribe("test://text").now_or_never().unwrap();
     fails(outcome, ErrorKind::Usage, &["tokio runtime"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn every_notification_of_one_server_can_be_watched() {
+    each(STDIO, async |kind| {
+        let rig = Rig::new(kind.plain());
+        let mut notifications = rig.server.notifications();
+        rig.server.connect().await.unwrap();
+        rig.tool_names().await;
+        rig.call("change_tools", json!({"add": "new"})).await.unwrap();
+        while soon(notifications.received()).await.unwrap().method()
+            != "notifications/tools/list_changed"
+        {}
+        rig.finish().await;
+        while soon(notifications.received()).await.is_some() {}
+    })
+    .await;
 }

@@ -57,7 +57,7 @@ impl Transport for InMemory {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_custom_connector_gets_resolved_values_and_the_whole_lifecycle() {
     let heard = Heard::new();
     let servers = json!({"m": {"type": "memory", "command": "m", "args": ["{agent_id}"]}});
@@ -72,7 +72,7 @@ async fn a_custom_connector_gets_resolved_values_and_the_whole_lifecycle() {
     assert_eq!(heard.all().join(" "), steps);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_connector_chosen_at_run_time_replaces_a_built_in_one_in_any_spelling() {
     let heard = Heard::new();
     let chosen: Box<dyn Connector> = Box::new(InMemory(Arc::new(heard.sink())));

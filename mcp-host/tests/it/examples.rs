@@ -31,7 +31,7 @@ async fn output(mut child: Child, input: &str) -> String {
     String::from_utf8(output.stdout).unwrap()
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_tool_loop_offers_tools_and_runs_what_the_model_asks_for() {
     let peer = ModernStdio.serve(|script| script.only_tools(["add"]));
     let (child, _config) = start("tool_loop", json!({"s": peer.entry()}));
@@ -43,7 +43,7 @@ async fn the_tool_loop_offers_tools_and_runs_what_the_model_asks_for() {
     assert_eq!(lines[2]["is_error"], true);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_service_calls_for_each_requests_caller() {
     let peer = LegacyHttp.plain();
     let (mut child, _config) = start("axum_service", json!({"s": peer.entry()}));
@@ -66,14 +66,14 @@ async fn the_service_calls_for_each_requests_caller() {
     assert_eq!(users, [Some("u1")]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_official_client_runs_on_our_config() {
     let peer = LegacyStdio.serve(|script| script.only_tools(["a", "b"]));
     let (child, _config) = start("rmcp_client", json!({"s": peer.entry()}));
     assert_eq!(output(child, "").await.trim(), "s: a, b");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_readmes_program_calls_for_its_caller() {
     let read = |path| std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR")));
     let (readme, example) =
@@ -84,4 +84,15 @@ async fn the_readmes_program_calls_for_its_caller() {
     let (child, _config) = start("quickstart", json!({"crm": peer.entry()}));
     mentions(&output(child, "").await, &["acme"]);
     assert_eq!(peer.record().runs("search")[0].header("x-user-id"), Some("u1"));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_interceptor_refuses_one_tool_and_lets_another_through() {
+    let peer = ModernStdio.serve(|script| script.only_tools(["delete", "search"]));
+    let (child, _config) = start("interceptor", json!({"s": peer.entry()}));
+    mentions(
+        &output(child, "").await,
+        &["s__delete: server `s`: nothing may be deleted", "s__search: ok"],
+    );
+    assert_eq!((peer.record().calls("delete").len(), peer.record().calls("search").len()), (0, 1));
 }

@@ -1,7 +1,5 @@
 //! Connecting, reconnecting and closing.
 
-use std::time::Duration;
-
 use futures_util::future::join_all;
 use mcp_host::{Agent, ErrorKind, ServerState};
 use mcp_host_testkit::{Action, Rule, Script, process_is_alive};
@@ -14,7 +12,7 @@ fn is_running(rig: &Rig) -> bool {
     rig.record().starts().iter().any(|start| process_is_alive(start.pid))
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_hung_server_holds_up_no_other_and_no_shutdown() {
     each(ALL, async |kind| {
         let (hung, healthy) = (kind.with_rule(Rule::any().then(Action::Hang)), kind.plain());
@@ -37,7 +35,7 @@ async fn a_hung_server_holds_up_no_other_and_no_shutdown() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_dead_child_is_started_again_once_from_its_template() {
     each(STDIO, async |kind| {
         let vault = Vault::default().set("KEY", "old");
@@ -57,7 +55,7 @@ async fn a_dead_child_is_started_again_once_from_its_template() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_restarted_server_is_used_again() {
     each(REMOTE, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -72,27 +70,7 @@ async fn a_restarted_server_is_used_again() {
     .await;
 }
 
-#[tokio::test]
-async fn attempts_back_off_while_calls_fail_fast_until_a_retry_is_asked_for() {
-    let rig = Rig::new(ModernHttp.with_rule(Rule::any().then(Action::status(503))));
-    let mut longest = Vec::new();
-    while longest.len() < 3 {
-        let error = fails(rig.echo().await, ErrorKind::Connect, &["503"]);
-        longest.resize(rig.record().received().len(), Duration::ZERO);
-        let last = longest.last_mut().unwrap();
-        *last = error.retry_after().unwrap_or_default().max(*last);
-        if error.retry_after().is_some() {
-            pause(20).await;
-        }
-    }
-    let third = rig.echo().await.unwrap_err().retry_after().unwrap();
-    assert!(longest[0] < Duration::from_millis(700) && third > longest[0], "{longest:?} {third:?}");
-    rig.peer.update(Script::without_rules);
-    assert!(rig.agent.retry_failed().await.is_empty());
-    assert!(matches!(rig.server.state(), ServerState::Connected(_)));
-}
-
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_child_that_dies_at_start_is_explained_by_its_last_words() {
     let dying =
         Rule::start().then(Action::Stderr("no module named mcp".into())).then(Action::Exit(7));
@@ -102,7 +80,7 @@ async fn a_child_that_dies_at_start_is_explained_by_its_last_words() {
     rig.finish().await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_idle_connection_is_closed_until_it_is_needed_but_a_busy_one_is_not() {
     each(ALL, async |kind| {
         let rig = Rig::with_entry(kind.plain(), json!({"idle_timeout": "100ms"}));
@@ -128,7 +106,7 @@ async fn by_default_a_session_idles_for_ten_minutes_and_a_child_for_ever() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn shutdown_ends_even_a_stubborn_grandchild_and_refuses_further_use() {
     let rig = Rig::new(Script::legacy().launcher().stubborn().stdio());
     rig.echo().await.unwrap();
@@ -139,7 +117,7 @@ async fn shutdown_ends_even_a_stubborn_grandchild_and_refuses_further_use() {
     assert_eq!(rig.finish().await.starts().len(), 2);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn dropping_the_host_closes_its_children_and_sessions() {
     each([LegacyStdio, LegacyHttp], async |kind| {
         let peer = kind.plain();
@@ -153,7 +131,7 @@ async fn dropping_the_host_closes_its_children_and_sessions() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn every_failure_to_clean_up_is_reported() {
     let peer = LegacyHttp.with_rule(Rule::http("DELETE").then(Action::status(500)));
     let host = builder(json!({"a": peer.entry(), "b": peer.entry()})).build();
@@ -163,7 +141,7 @@ async fn every_failure_to_clean_up_is_reported() {
     mentions(&report, &["`a`", "`b`", "500"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_session_whose_handshake_fails_halfway_is_deleted() {
     let odd = Rig::new(Script::speaking(["2023-01-01"]).http());
     let hang = Rule::on("notifications/initialized").then(Action::Hang);
@@ -176,7 +154,7 @@ async fn a_session_whose_handshake_fails_halfway_is_deleted() {
     }
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn closing_an_agent_lets_its_calls_finish_and_leaves_the_others() {
     let rig = Rig::new(LegacyStdio.plain());
     let other = rig.host.agent(Agent::new("other").unwrap()).unwrap();
@@ -192,7 +170,7 @@ async fn closing_an_agent_lets_its_calls_finish_and_leaves_the_others() {
     rig.host.agent(bot()).unwrap().call("s__echo", ()).await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_child_that_dies_under_every_call_is_backed_off_from_until_it_serves() {
     each(STDIO, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -211,4 +189,24 @@ async fn a_child_that_dies_under_every_call_is_backed_off_from_until_it_serves()
         }
     })
     .await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn shutdown_does_not_report_an_outage_that_has_healed() {
+    let rig = Rig::new(LegacyHttp.plain());
+    rig.echo().await.unwrap();
+    rig.peer.stop();
+    eventually(async || rig.server.ping().await.err().filter(|e| e.retry_after().is_some())).await;
+    rig.peer.restart();
+    assert!(rig.agent.retry_failed().await.is_empty());
+    rig.echo().await.unwrap();
+    rig.host.shutdown().await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_childs_last_words_can_be_taken_out_of_an_error() {
+    let rig = Rig::new(LegacyStdio.plain());
+    let crash = rig.call("crash", json!({"code": 42, "stderr": "what alice asked"})).await;
+    let error = fails(crash, ErrorKind::OutcomeUnknown, &["alice"]).without_stderr();
+    assert!(error.reason().contains("42") && !error.reason().contains("alice"), "{error}");
 }

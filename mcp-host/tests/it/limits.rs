@@ -1,6 +1,5 @@
 //! What happens at each of the host's limits.
 
-use futures_util::future::try_join_all;
 use mcp_host::{Error, ErrorKind, ServerState, ToolResult};
 use mcp_host_testkit::{Action, Rule};
 use serde_json::json;
@@ -17,7 +16,7 @@ async fn occupy(rig: &Rig, user: &str) -> JoinHandle<Result<ToolResult, Error>> 
     call
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_message_past_the_limit_fails_its_call_and_a_large_one_arrives_whole() {
     each(ALL, async |kind| {
         let peer = kind.with_rule(Rule::tool("image").then(Action::Endless));
@@ -35,7 +34,7 @@ async fn a_message_past_the_limit_fails_its_call_and_a_large_one_arrives_whole()
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn running_out_of_room_to_receive_is_overload_and_fails_no_server() {
     each(ALL, async |kind| {
         let rig = Rig::with_host(kind.plain(), limited(|limits| limits.receiving_bytes = 100_000));
@@ -47,7 +46,7 @@ async fn running_out_of_room_to_receive_is_overload_and_fails_no_server() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_past_the_limit_is_refused_until_another_ends() {
     let rig = Rig::with_host(ModernStdio.plain(), limited(|limits| limits.requests_in_flight = 2));
     let (first, _second) = (occupy(&rig, "a").await, occupy(&rig, "b").await);
@@ -58,7 +57,7 @@ async fn a_call_past_the_limit_is_refused_until_another_ends() {
     rig.echo().await.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_idlest_session_makes_room_and_a_busy_one_never_does() {
     let rig = Rig::with_host(LegacyHttp.plain(), limited(|limits| limits.connections = 3));
     let busy = occupy(&rig, "busy").await;
@@ -79,19 +78,7 @@ async fn the_idlest_session_makes_room_and_a_busy_one_never_does() {
     rig.as_user("d").call("echo", ()).await.unwrap();
 }
 
-#[tokio::test]
-async fn connections_queue_to_be_opened_and_their_clocks_start_later() {
-    let peer = ModernHttp.with_rule(Rule::on("server/discover").then(Action::Delay(150)));
-    let limits = limited(|limits| limits.opening_connections = 1);
-    let rig = Rig::build(peer, json!({"connect_timeout": "1s"}), limits, bot());
-    let began = std::time::Instant::now();
-    try_join_all((0..8).map(|n| rig.as_user(&n.to_string()).call("echo", ()).into_future()))
-        .await
-        .unwrap();
-    assert!(began.elapsed().as_millis() >= 8 * 150);
-}
-
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_least_recently_used_list_makes_room() {
     let rig = Rig::with_host(LegacyHttp.plain(), limited(|limits| limits.cached_lists = 2));
     for user in ["a", "b", "a", "c", "a", "c", "b"] {

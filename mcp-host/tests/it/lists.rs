@@ -7,7 +7,7 @@ use serde_json::json;
 use crate::support::Kind::*;
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn every_page_of_every_list_is_read() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.serve(|script| script.only_tools(["a", "b", "c"]).page_size(1)));
@@ -24,7 +24,7 @@ async fn every_page_of_every_list_is_read() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn odd_pages_and_cursors_are_followed() {
     let page = |cursor: &str, result| {
         Rule::on("tools/list").param("/cursor", cursor).then(Action::result(result))
@@ -84,19 +84,7 @@ async fn a_list_that_never_ends_is_cut_short_with_a_warning() {
     }
 }
 
-#[tokio::test]
-async fn a_list_is_kept_for_as_long_as_its_hint_allows() {
-    each(pairs(&MODERN, &[(60_000, 1), (0, 2), (20, 2)]), async |(kind, (ttl, requests))| {
-        let rig = Rig::new(kind.serve(|script| script.ttl_ms(ttl)));
-        rig.tool_names().await;
-        pause(40).await;
-        rig.tool_names().await;
-        assert_eq!(rig.count("tools/list"), requests);
-    })
-    .await;
-}
-
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_lacks_a_capability_has_an_empty_list() {
     each(ALL, async |kind| {
         let rig = Rig::new(kind.serve(|script| script.capabilities(json!({}))));
@@ -108,7 +96,7 @@ async fn a_server_that_lacks_a_capability_has_an_empty_list() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_failed_listing_is_reported_and_not_kept() {
     let cases = [
         (Action::error(-32603, "later"), ErrorKind::Rpc),
@@ -122,7 +110,7 @@ async fn a_failed_listing_is_reported_and_not_kept() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_listing_that_is_dropped_does_not_strand_those_who_joined_it() {
     let rig = Rig::new(LegacyHttp.with_rule(Rule::on("tools/list").times(1).then(Action::Hang)));
     let first = tokio::spawn(rig.echo().into_future());
@@ -132,7 +120,7 @@ async fn a_listing_that_is_dropped_does_not_strand_those_who_joined_it() {
     second.unwrap();
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn resources_whose_uris_differ_only_at_the_end_are_all_listed() {
     let uri = |n| format!("file:///home/alice/projects/billing-service/docs/page-{n}.md");
     let resources = Vec::from_iter((0..5000).map(|n| json!({"uri": uri(n), "name": "page"})));

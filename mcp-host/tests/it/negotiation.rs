@@ -22,7 +22,7 @@ fn unsupported(supported: Value) -> Action {
     Action::Error(json!({"code": -32022, "message": "no", "data": {"supported": supported}}))
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn every_transport_speaks_every_revision() {
     let modern = pairs(&MODERN, &[kit::MODERN]);
     each(modern.into_iter().chain(pairs(&LEGACY, &kit::LEGACY)), async |(kind, revision)| {
@@ -48,7 +48,7 @@ async fn every_transport_speaks_every_revision() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_of_both_eras_is_used_as_modern_unless_pinned() {
     let pins = [None, Some(kit::MODERN), Some("2025-11-25"), Some("2024-11-05")];
     each(pairs(&MODERN, &pins), async |(kind, pin)| {
@@ -61,7 +61,7 @@ async fn a_server_of_both_eras_is_used_as_modern_unless_pinned() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_pin_that_the_server_does_not_speak_is_named() {
     let cases =
         [(kit::MODERN, "2025-11-25"), ("2025-06-18", "2025-03-26"), ("2025-06-18", kit::MODERN)];
@@ -74,7 +74,7 @@ async fn a_pin_that_the_server_does_not_speak_is_named() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_with_no_revision_in_common_is_explained() {
     each(pairs(&MODERN, &["2099-01-01", "2023-01-01"]), async |(kind, revision)| {
         let rig = Rig::new(kind.serve(|_| Script::speaking([revision])));
@@ -83,7 +83,7 @@ async fn a_server_with_no_revision_in_common_is_explained() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn whatever_an_older_server_makes_of_the_probe_leads_to_initialize() {
     let everywhere = [
         Action::error(-32601, "Method not found"),
@@ -108,7 +108,7 @@ async fn whatever_an_older_server_makes_of_the_probe_leads_to_initialize() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_silent_child_is_sent_initialize_and_a_late_answer_still_counts() {
     let slow_start = Rule::start().then(Action::Delay(2800));
     let slow_probe = Rule::on(PROBE).then(Action::Delay(2800));
@@ -131,7 +131,7 @@ async fn a_silent_child_is_sent_initialize_and_a_late_answer_still_counts() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_child_that_exits_on_the_probe_is_started_again_and_never_probed_again() {
     let rig = Rig::new(LegacyStdio.with_rule(Rule::on(PROBE).then(Action::Exit(1))));
     assert_eq!(agreed(&rig).await, "2025-11-25");
@@ -141,7 +141,7 @@ async fn a_child_that_exits_on_the_probe_is_started_again_and_never_probed_again
     assert_eq!((rig.record().starts().len(), rig.count(PROBE)), (3, 1));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_first_decisive_answer_serves_later_callers() {
     let rig = Rig::new(LegacyHttp.plain());
     for user in ["a", "b", "c"] {
@@ -150,7 +150,7 @@ async fn the_first_decisive_answer_serves_later_callers() {
     assert_eq!((rig.count(PROBE), rig.count("initialize")), (1, 3));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refused_revision_is_tried_once_more_with_a_listed_one() {
     each(MODERN, async |kind| {
         let refusal = Rule::on(PROBE).then(unsupported(json!(["2099-01-01", kit::MODERN])));
@@ -163,7 +163,7 @@ async fn a_refused_revision_is_tried_once_more_with_a_listed_one() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn only_an_entry_without_a_type_falls_back_to_sse() {
     let rig = untyped(Sse.plain());
     rig.echo().await.unwrap();
@@ -176,7 +176,7 @@ async fn only_an_entry_without_a_type_falls_back_to_sse() {
     assert!(typed.record().http("GET").is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_refusal_or_a_time_out_is_never_a_cause_for_fallback() {
     let failures = [
         (Action::status(401), ErrorKind::Auth, "401"),
@@ -196,7 +196,7 @@ async fn a_refusal_or_a_time_out_is_never_a_cause_for_fallback() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_failure_to_connect_is_not_remembered_as_an_era() {
     let rig = untyped(Script::dual().http());
     rig.peer.stop();
@@ -207,7 +207,7 @@ async fn a_failure_to_connect_is_not_remembered_as_an_era() {
     assert_eq!(agreed(&rig).await, kit::MODERN);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_web_page_is_named_by_its_type_and_not_dumped() {
     let page = Action::http(200, &[("content-type", "text/html")], "<html>Welcome</html>");
     let rig = untyped(LegacyHttp.with_rule(Rule::any().then(page)));
@@ -215,7 +215,7 @@ async fn a_web_page_is_named_by_its_type_and_not_dumped() {
     assert!(!error.reason().contains("<html>"), "{error}");
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_is_replaced_by_one_of_another_era_is_followed() {
     let cases = [(LegacyHttp, kit::MODERN), (ModernHttp, "2025-06-18")];
     let children = [(LegacyStdio, kit::MODERN), (ModernStdio, "2025-06-18")];
@@ -232,15 +232,4 @@ async fn a_server_that_is_replaced_by_one_of_another_era_is_followed() {
         assert_eq!(agreed(&rig).await, revision);
     })
     .await;
-}
-
-#[tokio::test]
-async fn a_modern_child_that_is_replaced_by_a_silent_legacy_one_is_followed() {
-    let rig = Rig::with_entry(ModernStdio.plain(), json!({"connect_timeout": "4s"}));
-    rig.echo().await.unwrap();
-    rig.peer.update(|_| Script::legacy().rule(Rule::on(PROBE).then(Action::Hang)));
-    let _ = rig.call("crash", json!({})).await;
-    fails(rig.echo().await, ErrorKind::Timeout, &["connect_timeout"]);
-    let info = eventually(async || rig.server.connect().await.ok()).await;
-    assert_eq!(info.protocol_version().as_str(), "2025-11-25");
 }

@@ -1,8 +1,7 @@
 //! Elicitation, sampling and roots, in both eras.
 
-use std::future::{pending, ready};
+use std::future::ready;
 use std::sync::Arc;
-use std::time::Duration;
 
 use mcp_host::{ErrorKind, Handlers, Question, RpcError, Step};
 use mcp_host_testkit::{Action, Rule, TestServer};
@@ -36,7 +35,7 @@ fn handled(peer: TestServer, handlers: Handlers) -> Rig {
     Rig::with_host(peer, |host| host.handlers(handlers))
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_question_reaches_its_handler_with_the_agent_and_the_caller() {
     each(ALL, async |kind| {
         let rig = handled(kind.plain(), all());
@@ -53,7 +52,7 @@ async fn a_question_reaches_its_handler_with_the_agent_and_the_caller() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn only_what_is_handled_is_declared() {
     let cases = [
         (Handlers::new(), json!({})),
@@ -73,7 +72,7 @@ async fn only_what_is_handled_is_declared() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn defaults_go_only_into_the_gaps_of_an_accepted_form() {
     let cases = [
         (json!({"action": "accept"}), json!({"colour": "green"})),
@@ -87,7 +86,7 @@ async fn defaults_go_only_into_the_gaps_of_an_accepted_form() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_legacy_server_gets_an_answer_to_whatever_it_asks() {
     each(pairs(&LEGACY, &[false, true]), async |(kind, has_roots)| {
         let refuse = |_| ready(Err::<(), _>(RpcError::new(-1, "refused")));
@@ -104,7 +103,7 @@ async fn a_legacy_server_gets_an_answer_to_whatever_it_asks() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_question_that_cannot_be_tied_to_one_caller_is_declined() {
     each(pairs(&ALL, &["in flight", "abandoned"]), async |(kind, other)| {
         // Without passthrough the two callers share a session on HTTP too.
@@ -126,7 +125,7 @@ async fn a_question_that_cannot_be_tied_to_one_caller_is_declined() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn roots_that_are_asked_for_outside_any_call_are_the_agents() {
     let asking = Action::Send(json!({"jsonrpc": "2.0", "id": "r", "method": "roots/list"}));
     let rig =
@@ -139,7 +138,7 @@ async fn roots_that_are_asked_for_outside_any_call_are_the_agents() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_requests_own_handlers_take_the_place_of_the_hosts() {
     each(pairs(&ALL, &[Handlers::new(), all()]), async |(kind, hosts)| {
         let rig = handled(kind.plain(), hosts);
@@ -150,35 +149,7 @@ async fn a_requests_own_handlers_take_the_place_of_the_hosts() {
     .await;
 }
 
-#[tokio::test]
-async fn only_the_overall_limit_runs_while_a_person_thinks() {
-    each(pairs(&ALL, &[true, false]), async |(kind, answers)| {
-        let think = move |_| async move {
-            if answers {
-                pause(1300).await
-            } else {
-                pending().await
-            }
-            Ok(json!({"action": "cancel"}))
-        };
-        let entry = json!({"max_timeout": if answers { "30s" } else { "1200ms" }});
-        let rig = Rig::build(
-            kind.plain(),
-            entry,
-            |host| host.handlers(Handlers::new().form(think)),
-            bot(),
-        );
-        rig.tool_names().await;
-        let outcome = rig.call("elicit", json!({})).timeout(Duration::from_secs(1)).await;
-        match answers {
-            true => drop(outcome.unwrap()),
-            false => drop(fails(outcome, ErrorKind::Timeout, &["`max_timeout`"])),
-        }
-    })
-    .await;
-}
-
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn input_can_be_handed_to_the_user_and_resumed_on_another_host() {
     each(MODERN, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -198,7 +169,7 @@ async fn input_can_be_handed_to_the_user_and_resumed_on_another_host() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn rounds_of_input_are_limited() {
     each(MODERN, async |kind| {
         let rig = handled(kind.plain(), form());
@@ -212,7 +183,7 @@ async fn rounds_of_input_are_limited() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn each_round_hands_back_only_the_latest_state() {
     each(
         pairs(&MODERN, &["tools/call", "resources/read", "prompts/get"]),
@@ -244,7 +215,7 @@ async fn each_round_hands_back_only_the_latest_state() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn callers_count_as_one_only_with_the_same_conversation_and_headers() {
     let cases = [("1", "a", "accept"), ("2", "a", "decline"), ("1", "b", "decline")];
     each(cases, async |(conversation, user, action)| {
@@ -265,7 +236,7 @@ async fn callers_count_as_one_only_with_the_same_conversation_and_headers() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_handlers_failure_is_not_blamed_on_the_server() {
     let refuse = |_| ready(Err::<(), _>(RpcError::new(-1, "nobody is there")));
     let rig = handled(ModernHttp.plain(), Handlers::new().form(refuse));
@@ -273,7 +244,7 @@ async fn a_handlers_failure_is_not_blamed_on_the_server() {
     assert_eq!(error.http_status(), 500);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn callers_with_one_identity_or_conversation_count_as_one() {
     each([true, false], async |has_identity| {
         let rig = handled(LegacyStdio.plain(), form());
@@ -290,29 +261,7 @@ async fn callers_with_one_identity_or_conversation_count_as_one() {
     .await;
 }
 
-#[tokio::test]
-async fn a_question_outlives_a_later_call_of_its_caller_and_stops_the_clock_of_both() {
-    // The later call is handed the question, and ends before or after the person has answered.
-    each(pairs(&[LegacyStdio, Sse], &[600, 2000]), async |(kind, later_lasts)| {
-        let think = |_| async {
-            pause(1300).await;
-            Ok(json!({"action": "cancel"}))
-        };
-        let peer = kind.with_rule(Rule::tool("elicit").then(Action::Delay(200)));
-        let rig = handled(peer, Handlers::new().form(think));
-        rig.tool_names().await;
-        let (answer, later) = tokio::join!(
-            biased;
-            echoed(rig.call("elicit", json!({})).timeout(Duration::from_secs(1))),
-            rig.call("sleep", json!({"ms": later_lasts})).into_future(),
-        );
-        later.unwrap();
-        assert_eq!(answer, json!({"action": "cancel"}));
-    })
-    .await;
-}
-
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_with_questions_finishes_on_its_server_through_a_reload_or_closing() {
     each(pairs(&ALL, &["reload", "close"]), async |(kind, change)| {
         let (asked, gate) = (Heard::new(), Arc::new(Semaphore::new(0)));
@@ -338,7 +287,7 @@ async fn a_call_with_questions_finishes_on_its_server_through_a_reload_or_closin
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn answers_never_go_to_the_server_that_has_replaced_the_one_that_asked() {
     let (rig, other) = (Rig::new(ModernHttp.plain()), ModernHttp.plain());
     let (host, replaced) = (rig.host.clone(), config(json!({"s": other.entry()})));

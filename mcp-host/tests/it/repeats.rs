@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::support::Kind::*;
 use crate::support::*;
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_that_may_have_run_is_never_sent_again() {
     let page = Action::http(502, &[("content-type", "text/html")], "<html>Bad gateway</html>");
     let mut cases = pairs(&ALL, &[Action::Drop, Action::Exit(3)]);
@@ -34,7 +34,7 @@ async fn a_call_that_may_have_run_is_never_sent_again() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_crash_gives_the_exit_status_and_the_last_words() {
     each(STDIO, async |kind| {
         let rig = Rig::new(kind.plain());
@@ -45,7 +45,7 @@ async fn a_crash_gives_the_exit_status_and_the_last_words() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_read_only_request_is_repeated_once() {
     let methods = ["tools/list", "resources/read", "prompts/get"];
     each(pairs(&pairs(&ALL, &methods), &[true, false]), async |((kind, method), heals)| {
@@ -62,7 +62,7 @@ async fn a_read_only_request_is_repeated_once() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn calls_on_an_expired_session_share_a_new_one_and_run_once() {
     each([LegacyHttp, Sse], async |kind| {
         let rig = Rig::new(kind.plain());
@@ -79,7 +79,7 @@ async fn calls_on_an_expired_session_share_a_new_one_and_run_once() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_lost_session_is_renewed_once_however_the_server_says_so() {
     let body = r#"{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}"#;
     let refusals =
@@ -92,7 +92,7 @@ async fn a_lost_session_is_renewed_once_however_the_server_says_so() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_header_mismatch_is_repaired_by_listing_again() {
     let rig = Rig::new(ModernHttp.serve(|script| script.only_tools(["query"])));
     rig.call("query", json!({"zone": "a"})).await.unwrap();
@@ -105,7 +105,7 @@ async fn a_header_mismatch_is_repaired_by_listing_again() {
     assert_eq!((rig.record().calls("query").len(), rig.record().runs("query").len()), (3, 2));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn only_a_modern_refusal_of_headers_or_revision_repeats_a_call() {
     each(pairs(&ALL, &[-32020, -32022, -32021, -32603]), async |(kind, code)| {
         let rig = Rig::new(kind.plain());
@@ -117,7 +117,7 @@ async fn only_a_modern_refusal_of_headers_or_revision_repeats_a_call() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_cut_legacy_stream_is_resumed_and_the_call_is_not_sent_again() {
     let cut = Rule::tool("echo").then(Action::Cut { retry_ms: 10 });
     let rig = Rig::new(LegacyHttp.serve(|script| script.event_ids().rule(cut)));
@@ -127,7 +127,7 @@ async fn a_cut_legacy_stream_is_resumed_and_the_call_is_not_sent_again() {
     assert_eq!((resumed.unwrap().header("x-user-id"), record.calls("echo").len()), (Some("u"), 1));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_request_to_wait_is_reported_and_honoured() {
     let waits = [("120", 120), ("Fri, 01 Jan 2100 00:00:00 GMT", 300)];
     let cases = pairs(&[Rule::any(), Rule::tool("echo")], &waits);

@@ -43,7 +43,7 @@ enum Route {
     Reload,
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn agent_placeholders_reach_every_transport_by_every_route() {
     use Route::*;
     let routes = [FirstConnect, Retry, AddedInCode, OwnConfig, Reload];
@@ -79,7 +79,7 @@ async fn agent_placeholders_reach_every_transport_by_every_route() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn agent_values_alone_are_percent_encoded_in_a_url() {
     each(STREAMABLE, async |kind| {
         let peer = kind.plain();
@@ -94,7 +94,7 @@ async fn agent_values_alone_are_percent_encoded_in_a_url() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_secret_with_quotes_survives_a_field_that_is_a_json_string() {
     const SECRET: &str = r#"a"b\c", "X-Injected": "1"#;
     each(ALL, async |kind| {
@@ -112,7 +112,7 @@ async fn a_secret_with_quotes_survives_a_field_that_is_a_json_string() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_skipped_or_disabled_server_gets_nothing_at_all() {
     each(ALL, async |kind| {
         let peer = kind.plain();
@@ -138,7 +138,7 @@ async fn a_skipped_or_disabled_server_gets_nothing_at_all() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn nothing_reaches_the_target_of_a_redirect() {
     each(pairs(&REMOTE, &[301, 302, 307, 308]), async |(kind, status)| {
         let target = kind.plain();
@@ -155,7 +155,7 @@ async fn nothing_reaches_the_target_of_a_redirect() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_redirect_that_only_adds_a_slash_is_explained() {
     let redirect = Action::http(307, &[("location", "/mcp/")], "");
     let rig = Rig::new(ModernHttp.with_rule(Rule::any().then(redirect)));
@@ -163,7 +163,7 @@ async fn a_redirect_that_only_adds_a_slash_is_explained() {
     assert!(rig.record().received().iter().all(|request| request.path == "/mcp"));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_sse_endpoint_on_another_origin_gets_nothing() {
     let other = Sse.plain();
     let rig = Rig::new(Sse.serve(|script| script.endpoint(&(other.url() + "?s={session}"))));
@@ -171,7 +171,7 @@ async fn an_sse_endpoint_on_another_origin_gets_nothing() {
     assert!(other.record().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_bad_entry_is_explained_and_spoils_no_other() {
     use ErrorKind::{Config, Connect};
     let (good, spare, down) = (LegacyStdio.plain(), ModernHttp.plain(), ModernHttp.plain());
@@ -202,7 +202,7 @@ async fn a_bad_entry_is_explained_and_spoils_no_other() {
     assert!(spare.record().is_empty());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_child_gets_its_own_env_over_a_small_base() {
     let environment = [("PATH", "/bin"), ("HOME", "/home/u"), ("KEY", "k"), ("OTHER", "o")];
     let cases = [
@@ -220,7 +220,7 @@ async fn a_child_gets_its_own_env_over_a_small_base() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn each_agent_has_its_own_servers_variables_policy_and_children() {
     let (shared, own) = (LegacyStdio.plain(), ModernHttp.serve(|script| script.name("own")));
     let host = builder(json!({"s": carrying(LegacyStdio, &shared, "{agent_id}:${KEY}")})).build();
@@ -303,4 +303,24 @@ proptest! {
             host.shutdown().await.unwrap();
         });
     }
+}
+
+#[test]
+fn a_skipped_server_is_logged_once_with_all_that_it_lacks() {
+    let log = Log::start();
+    let agent = agent_on(json!({"s": {"command": "${FIRST}", "args": ["${SECOND}"]}}));
+    agent.refresh().unwrap();
+    mentions(&log.text(), &["WARN", "`s`", "FIRST", "SECOND", "bot"]);
+    assert_eq!(log.text().lines().count(), 1);
+}
+
+#[test]
+fn a_second_policy_only_narrows_the_first() {
+    let policy = mcp_host::config::Policy::new;
+    let agent = bot().policy(policy().stdio(false)).policy(policy().urls(|_| false));
+    let servers = json!({"child": {"command": "sh"}, "remote": {"url": "http://127.0.0.1:1/"}});
+    let servers = builder(servers).build().agent(agent).unwrap().servers();
+    assert!(
+        servers.iter().all(|server| matches!(server.state(), mcp_host::ServerState::Invalid(_)))
+    );
 }

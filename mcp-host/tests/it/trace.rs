@@ -45,7 +45,7 @@ fn types(trace: &Value) -> Vec<&str> {
     events(trace).iter().map(|event| event["type"].as_str().unwrap()).collect()
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_trace_is_the_same_on_every_transport_and_revision() {
     each(ALL, async |kind| {
         let peer =
@@ -91,7 +91,7 @@ async fn the_trace_is_the_same_on_every_transport_and_revision() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_order_holds_however_a_call_fails() {
     let endings = ["tool error", "rpc error", "crash", "time-out", "dropped", "shutdown"];
     each(pairs(&ALL, &endings), async |(kind, ending)| {
@@ -121,7 +121,7 @@ async fn the_order_holds_however_a_call_fails() {
     .await;
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn what_is_over_4096_characters_is_cut_and_flagged() {
     let long = "é".repeat(5000);
     let wordy = json!({"name": "wordy", "inputSchema": {"type": "object", "description": long}});
@@ -147,7 +147,7 @@ async fn what_is_over_4096_characters_is_cut_and_flagged() {
     assert!(calls[1]["arguments"]["text"].is_string());
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_server_that_is_skipped_or_fails_is_recorded_with_the_reason() {
     let call = async |rig: &Rig| drop(rig.echo().await.unwrap_err());
     let skipped = traced(ModernHttp.plain(), json!({"headers": {"K": "${A}${B}"}}), call).await;
@@ -160,7 +160,7 @@ async fn a_server_that_is_skipped_or_fails_is_recorded_with_the_reason() {
     assert_eq!([&failed["mcp_servers"], &failed["mcp_tool_calls"]], [&json!([]); 2]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_call_that_was_never_sent_is_recorded_as_refused() {
     let trace = traced(ModernHttp.plain(), json!({"exclude_tools": ["add"]}), async |rig| {
         rig.call("nothing", json!({})).await.unwrap_err();
@@ -176,7 +176,7 @@ async fn a_call_that_was_never_sent_is_recorded_as_refused() {
     assert_eq!((refusals, &trace["mcp_tool_calls"]), (expected, &json!([])));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_audit_names_what_was_added_overridden_and_dropped() {
     let entry = json!({"headers": {"X-Tenant-Id": "fixed", "X-Team": "${header:X-Team}"}});
     let trace = traced(LegacyHttp.plain(), entry, async |rig| {
@@ -191,7 +191,7 @@ async fn the_audit_names_what_was_added_overridden_and_dropped() {
     assert_eq!(audit["call_id"], trace["mcp_tool_calls"][1]["call_id"]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_stuck_sink_holds_up_no_call_and_what_it_misses_is_counted() {
     let ((release, released), heard) = (mpsc::channel::<()>(), Heard::<TraceEvent>::new());
     let keep = heard.sink();
@@ -213,7 +213,7 @@ async fn a_stuck_sink_holds_up_no_call_and_what_it_misses_is_counted() {
     assert_eq!(events.len() as u64 - 1 + missed, 2 + 2 * 18);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn the_wire_log_has_every_message_and_what_a_child_writes_beside_them() {
     let noise =
         Rule::start().then(Action::Stderr("warning".into())).then(Action::Text("banner\n".into()));
@@ -230,7 +230,7 @@ async fn the_wire_log_has_every_message_and_what_a_child_writes_beside_them() {
     assert_eq!([of("stderr", "text"), of("stray", "text")], [["warning"], ["banner"]]);
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_sink_that_panics_misses_only_that_event() {
     let heard = Heard::<TraceEvent>::new();
     let keep = heard.sink();

@@ -6,11 +6,14 @@ use std::time::Duration;
 
 use futures_util::stream;
 use http::HeaderMap;
+use mcp_host::HostBuilder;
 use mcp_host::protocol::{
     BoxFuture, Cause, ConnectOptions, Connector, Delivery, Endpoint, Message, Outgoing, Replies,
     Router, Transport, TransportError,
 };
 use serde_json::{Value, json};
+
+use super::Heard;
 
 type Handler = Arc<dyn Fn(&Value, &Peer) -> bool + Send + Sync>;
 
@@ -138,4 +141,16 @@ impl Transport for Connection {
         self.1.0.close(TransportError::new(Delivery::Unknown, Cause::Closed, "it was closed"));
         Box::pin(async { Ok(()) })
     }
+}
+
+/// A host whose server `s` is `server`, with `extra` in its entry.
+pub(crate) fn on_memory(server: Memory, extra: Value) -> HostBuilder {
+    let mut entry = json!({"type": "memory", "command": "unused"});
+    entry.as_object_mut().unwrap().extend(extra.as_object().unwrap().clone());
+    super::builder(json!({"s": entry})).connector("memory", server)
+}
+
+/// How many of the messages have this method.
+pub(crate) fn count(heard: &Heard<Value>, method: &str) -> usize {
+    heard.all().iter().filter(|message| message["method"] == method).count()
 }

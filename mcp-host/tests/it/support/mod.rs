@@ -1,6 +1,5 @@
 //! Hosts on test servers, and ways to run one test on many of them.
 
-#[allow(dead_code, reason = "the tests that use all of it follow")]
 mod memory;
 pub(crate) mod tokens;
 
@@ -20,7 +19,7 @@ use mcp_host::{
 };
 use mcp_host_testkit::{Record, Script, TestServer};
 #[allow(unused_imports, reason = "only one of the two test binaries has a use for it")]
-pub(crate) use memory::Memory;
+pub(crate) use memory::{Memory, count, on_memory};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
