@@ -165,6 +165,12 @@ impl ResolvedServer {
         self.0.filter.as_ref().map(|filter| filter.idle_inclusions(offered)).unwrap_or_default()
     }
 
+    /// A text that differs whenever the filters do, to store beside a filtered list. `None` if the
+    /// entry has no filter.
+    pub fn filter_key(&self) -> Option<String> {
+        self.0.filter.as_ref().map(|filter| format!("{filter:?}"))
+    }
+
     /// False if the URL is plain HTTP to a public address, and the entry lacks
     /// `allow_insecure_http`. Neither a caller's credential nor an OAuth token may then be sent.
     pub fn allows_credentials(&self) -> bool {

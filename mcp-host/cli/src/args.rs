@@ -9,6 +9,7 @@ use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
 use crate::failure::{Exit, Outcome, Problem};
 use crate::help::{self, EXAMPLES, STYLES};
+use crate::input;
 use crate::options::Options;
 use crate::serve::ServeArgs;
 
@@ -59,6 +60,16 @@ pub(crate) enum Command {
     Prompts(ListArgs),
     /// Fill in a prompt
     Prompt(PromptArgs),
+    /// Send any request, and print its result
+    Request(RequestArgs),
+    /// Print a server's notifications as they come
+    Watch {
+        /// A server's name, or an http(s) URL
+        server: String,
+        /// Resources to subscribe to
+        #[arg(value_name = "URI")]
+        uris: Vec<String>,
+    },
     /// Log in to a server with OAuth
     Login {
         /// A server's name, or an http(s) URL
@@ -170,6 +181,17 @@ pub(crate) struct ReadArgs {
 }
 
 #[derive(Args)]
+pub(crate) struct RequestArgs {
+    /// A server's name, or an http(s) URL
+    pub(crate) server: String,
+    /// The method, such as completion/complete
+    pub(crate) method: String,
+    /// Its parameters as a JSON object, from a file, or from stdin
+    #[arg(long, value_name = "JSON|@FILE|-")]
+    pub(crate) params: Option<String>,
+}
+
+#[derive(Args)]
 pub(crate) struct Arguments {
     /// Arguments, typed as the schema says. A.B=VALUE sets a nested field, KEY=@FILE reads a file,
     /// KEY=@- reads stdin, and @@ is a literal @
@@ -258,6 +280,9 @@ impl Command {
             Self::Call(CallArgs { arguments, .. }) | Self::Prompt(PromptArgs { arguments, .. }) => {
                 arguments.files()
             }
+            Self::Request(args) => {
+                Vec::from_iter(args.params.as_deref().and_then(input::named_file))
+            }
             Self::Check { agents, .. } => Vec::from_iter(agents.clone()),
             Self::Serve(args) => Vec::from_iter(args.agents.clone()),
             _ => Vec::new(),
@@ -272,6 +297,8 @@ impl Command {
             | Self::Call(CallArgs { name: ToolName { server, .. }, .. })
             | Self::Read(ReadArgs { server, .. })
             | Self::Prompt(PromptArgs { server, .. })
+            | Self::Request(RequestArgs { server, .. })
+            | Self::Watch { server, .. }
             | Self::Login { server, .. }
             | Self::Logout { server } => vec![server],
             Self::Status(servers)

@@ -2,6 +2,7 @@
 //!
 //! The cache never decides a call, and a failure to read or write it only makes it miss.
 
+use std::collections::HashMap;
 use std::fs;
 use std::hash::{Hash, Hasher};
 use std::io::{self, Write};
@@ -9,7 +10,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use mcp_host::config::{OAuthMode, Rendered, ResolvedServer};
-use mcp_host::{Listing, RawObject, Secret, Server, Tool};
+use mcp_host::{Listing, Secret, Server, Tool};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -24,6 +25,8 @@ const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 #[derive(Serialize, Deserialize)]
 struct Stored {
     version: u32,
+    /// The hash of the filters that it has passed, if any.
+    filter: Option<String>,
     tools: Vec<Box<RawValue>>,
 }
 
@@ -51,17 +54,31 @@ impl<'a> CachedList<'a> {
     }
 
     /// The tools that the entry's filters let through today.
-    pub(crate) fn load(&self) -> Option<Vec<Box<RawValue>>> {
+    pub(crate) fn load(&self) -> Option<Vec<Tool>> {
         if !is_fresh(&self.path) {
             return None;
         }
         let stored: Stored = serde_json::from_slice(&fs::read(&self.path).ok()?).ok()?;
-        let mut tools = (stored.version == VERSION).then_some(stored.tools)?;
+        // Other filters may have taken out what today's let through.
+        if stored.version != VERSION || (stored.filter.is_some() && stored.filter != self.filter())
+        {
+            return None;
+        }
+        let parse = |definition| Tool::new(self.server.id(), definition).ok();
+        let mut tools: Vec<_> = stored.tools.iter().filter_map(parse).collect();
+        let names: Vec<_> = tools.iter().map(Tool::name).collect();
+        let in_catalogue: HashMap<_, _> =
+            tools.iter().map(|it| (it.name(), it.catalogue_name())).collect();
+        let withheld = self.resolved.withheld_tools(&names, |name| in_catalogue[name].to_owned());
         tools.retain(|tool| {
-            let name = RawObject::parse(tool).and_then(|it| it.get_as::<String>("name"));
-            name.is_some_and(|name| self.resolved.allows_tool(&name, tool.get()))
+            self.resolved.allows_tool(tool.name(), tool.raw().get())
+                && !withheld.iter().any(|it| it.name == tool.name())
         });
         Some(tools)
+    }
+
+    fn filter(&self) -> Option<String> {
+        self.resolved.filter_key().map(|key| name_for(&key))
     }
 
     pub(crate) fn store(&self, tools: &Listing<Tool>) {
@@ -73,11 +90,10 @@ impl<'a> CachedList<'a> {
     }
 
     fn write(&self, tools: &[Tool]) -> io::Result<()> {
-        let scrubbed = |tool: &Tool| {
-            RawValue::from_string(self.resolved.scrubber().scrub(tool.raw().get()).into_owned())
-        };
+        let scrubbed = |tool: &Tool| RawValue::from_string(self.server.scrub(tool.raw().get()));
         let stored = Stored {
             version: VERSION,
+            filter: self.filter(),
             tools: tools.iter().map(scrubbed).collect::<Result<_, _>>()?,
         };
         let folder = self.path.parent().expect("the path was joined to a folder");
@@ -108,9 +124,11 @@ pub(crate) fn forget(server_id: &str) {
 fn folder(server_id: &str) -> Option<PathBuf> {
     let named = std::env::var_os("XDG_CACHE_HOME").map(PathBuf::from).filter(|it| it.is_absolute());
     let caches = named.or_else(|| Some(std::env::home_dir()?.join(".cache")))?;
-    let mut key = Key::default();
-    server_id.hash(&mut key);
-    Some(caches.join("mcp-host/lists").join(key.into_name()))
+    Some(caches.join("mcp-host/lists").join(name_for(server_id)))
+}
+
+fn name_for(text: &str) -> String {
+    Key(Sha256::new_with_prefix(text)).into_name()
 }
 
 fn is_fresh(path: &Path) -> bool {

@@ -6,8 +6,7 @@ use std::ffi::OsString;
 use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use clap_complete::env::Shells;
 use clap_complete::{ArgValueCandidates, CompleteEnv, CompletionCandidate, Shell};
-use mcp_host::{Host, RawObject};
-use serde_json::value::RawValue;
+use mcp_host::{Host, Tool};
 
 use crate::args::{self, Cli};
 use crate::cache::CachedList;
@@ -38,9 +37,13 @@ pub(crate) fn answer_shell() {
 }
 
 fn command() -> clap::Command {
-    Cli::command().mut_subcommands(|command| {
+    // What is hidden is offered only where nothing else fits, so options don't drown the names.
+    let cli = Cli::command().disable_help_flag(true).disable_version_flag(true);
+    cli.mut_args(|option| option.hide(true)).mut_subcommands(|command| {
         let is_call = command.get_name() == "call";
         command.mut_args(|arg| {
+            let is_option = !arg.is_positional();
+            let arg = arg.hide(is_option);
             let source: fn(&Line) -> Option<Vec<CompletionCandidate>> = match arg.get_id().as_str()
             {
                 "server" | "names" => Line::servers,
@@ -79,7 +82,7 @@ impl Line {
         Some(config.servers().iter().filter_map(|spec| candidate(spec.id(), None)).collect())
     }
 
-    fn cached_tools(&self) -> Option<Vec<Box<RawValue>>> {
+    fn cached_tools(&self) -> Option<Vec<Tool>> {
         let context = &self.context;
         let scope = context.scope(context.variables().ok()?).ok()?;
         let host = Host::builder(context.load_config(Search::User).ok()?).scope(scope).build();
@@ -90,28 +93,14 @@ impl Line {
     }
 
     fn tools(&self) -> Option<Vec<CompletionCandidate>> {
-        let tools = self.cached_tools()?;
-        Some(
-            tools
-                .iter()
-                .filter_map(|tool| RawObject::parse(tool))
-                .filter_map(|tool| {
-                    candidate(
-                        &tool.get_as::<String>("name")?,
-                        tool.get_as::<String>("description").as_deref(),
-                    )
-                })
-                .collect(),
-        )
+        let offer = |tool: &Tool| candidate(tool.name(), tool.description().as_deref());
+        Some(self.cached_tools()?.iter().filter_map(offer).collect())
     }
 
     fn parameters(&self) -> Option<Vec<CompletionCandidate>> {
-        let tools = self.cached_tools()?;
-        let tool = tools
-            .iter()
-            .filter_map(|tool| RawObject::parse(tool))
-            .find(|tool| tool.get_as::<String>("name").as_deref() == self.word("tool"))?;
-        let parameters = Parameters::of_schema(tool.get("inputSchema")?);
+        let name = self.word("tool")?;
+        let tool = self.cached_tools()?.into_iter().find(|tool| tool.name() == name)?;
+        let parameters = Parameters::of_schema(&tool.input_schema());
         let key = |prefix: &str, field: &Field<'_>| {
             candidate(&format!("{prefix}{}=", field.name), field.schema.text("description"))
         };

@@ -4,9 +4,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use base64::Engine;
-use base64::alphabet::STANDARD;
-use base64::engine::{DecodePaddingMode, GeneralPurpose, GeneralPurposeConfig};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use console::style;
 use indicatif::HumanBytes;
 use mcp_host::{Content, ErrorKind};
@@ -14,11 +12,6 @@ use mcp_host::{Content, ErrorKind};
 use crate::args::Saving;
 use crate::failure::{Exit, Problem};
 use crate::ui::{self, Label};
-
-const BASE64: GeneralPurpose = GeneralPurpose::new(
-    &STANDARD,
-    GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
-);
 
 const NOT_BASE64: &str = "what the server sent is not valid Base64";
 
@@ -87,9 +80,9 @@ impl<'a> Renderer<'a> {
             let size = HumanBytes(base64::decoded_len_estimate(encoded.len()) as u64);
             return format!("[{media}, {size}; --out DIR saves it]");
         };
-        let (exit, cause) = match decode(&encoded) {
-            None => (Exit::Unavailable, NOT_BASE64.to_owned()),
-            Some(bytes) => match self.save(folder, &bytes, extension(&media)) {
+        let (exit, cause) = match BASE64_STANDARD.decode(&encoded) {
+            Err(_) => (Exit::Unavailable, NOT_BASE64.to_owned()),
+            Ok(bytes) => match self.save(folder, &bytes, extension(&media)) {
                 Ok(path) => return format!("[{media}, saved as {}]", path.display()),
                 Err(error) => (Exit::Invalid, error.to_string()),
             },
@@ -117,12 +110,8 @@ pub(crate) fn bytes(block: &Content<'_>) -> Result<Option<Vec<u8>>, Problem> {
     if let Some(text) = block.text() {
         return Ok(Some(text.into_bytes()));
     }
-    let broken = || Problem::new(ErrorKind::Protocol, NOT_BASE64);
-    block.base64().map(|encoded| decode(&encoded).ok_or_else(broken)).transpose()
-}
-
-fn decode(encoded: &str) -> Option<Vec<u8>> {
-    BASE64.decode(encoded.split_ascii_whitespace().collect::<String>()).ok()
+    let broken = |_| Problem::new(ErrorKind::Protocol, NOT_BASE64);
+    block.base64().map(|encoded| BASE64_STANDARD.decode(encoded).map_err(broken)).transpose()
 }
 
 fn extension(media_type: &str) -> &'static str {

@@ -15,6 +15,7 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("Check a config", &["check", "explain", "status"]),
     ("See what servers offer", &["tools", "describe", "resources", "prompts"]),
     ("Use them", &["call", "read", "prompt", "batch", "login", "logout"]),
+    ("Develop a server", &["request", "watch"]),
     ("Serve them", &["serve"]),
 ];
 

@@ -46,7 +46,7 @@ pub(super) fn run(context: &Context, name: &ToolName) -> Outcome {
     let likely_server = [name.likely_server()?];
     client::run(context, Needs::lists(&likely_server), async |client| {
         let progress = Progress::start("Connecting");
-        let target = ToolTarget::find(client, name).await?;
+        let target = ToolTarget::find(client, name)?;
         let tool = async {
             client.tools(&target.server).await?;
             target.tool().await
@@ -65,11 +65,7 @@ pub(super) fn run(context: &Context, name: &ToolName) -> Outcome {
 
 fn text(context: &Context, tool: &Tool) -> String {
     let input = Parameters::of_schema(&tool.input_schema());
-    let definition = RawObject::parse(tool.raw()).unwrap_or_default();
-    let title = definition
-        .get_as::<String>("title")
-        .map(|title| format!("  {}", ui::inline(&title)))
-        .unwrap_or_default();
+    let title = tool.title().map(|title| format!("  {}", ui::inline(&title))).unwrap_or_default();
     let name = style(ui::inline(tool.name())).cyan().bold();
     let mut text =
         format!("{name}{title}  {}\n", style(format!("({})", tool.catalogue_name())).dim());
@@ -79,10 +75,10 @@ fn text(context: &Context, tool: &Tool) -> String {
     let mut section =
         |title: &str, body: &str| text += &format!("\n{}\n{body}", style(title).bold());
     section("Parameters", &outline(&input, true));
-    if let Some(schema) = definition.get("outputSchema") {
+    if let Some(schema) = tool.output_schema() {
         section("Output", &outline(&Parameters::of_schema(schema), false));
     }
-    if let Some(hints) = hints(&definition) {
+    if let Some(hints) = hints(tool) {
         section(
             "Hints",
             &format!("{}\n", prose(&format!("By the server's own word, it {hints}."), "  ")),
@@ -96,8 +92,8 @@ fn prose(text: &str, indent: &str) -> String {
     ui::wrapped(&escape_controls(text.trim()), indent)
 }
 
-fn hints(definition: &RawObject<'_>) -> Option<String> {
-    let annotations = RawObject::parse(definition.get("annotations")?)?;
+fn hints(tool: &Tool) -> Option<String> {
+    let annotations = RawObject::parse(tool.annotations()?)?;
     let meaning = |&(key, yes, no)| Some(if annotations.get_as(key)? { yes } else { no });
     let meanings: Vec<&str> = HINTS.iter().filter_map(meaning).collect();
     (!meanings.is_empty()).then(|| meanings.join(", "))
@@ -174,16 +170,16 @@ fn example(context: &Context, tool: &Tool, input: &Parameters) -> String {
     let mut words = vec![tool.name().to_owned()];
     add_required(&mut words, "", input.fields());
     let Options { agent_id, agent_dir, .. } = &context.options;
-    let mut line =
-        context.command_line("call", tool.server_id(), agent_id.as_deref(), agent_dir.as_deref());
+    let command = context.command_on("call", tool.server_id());
+    let options = context.config_options(agent_id.as_deref(), agent_dir.as_deref());
+    // A shell needs no quotes around the `=`, and the line reads better without.
+    let quote = |word: &String| word.splitn(2, '=').map(quoted).collect::<Vec<_>>().join("=");
+    let line = words.iter().map(quote).collect::<Vec<_>>().join(" ");
     if words.iter().any(|word| word.starts_with('-')) {
-        line += " --";
+        format!("{command}{options} -- {line}")
+    } else {
+        format!("{command} {line}{options}")
     }
-    for word in &words {
-        // A shell needs no quotes around the `=`, and the line reads better without.
-        line += &format!(" {}", word.splitn(2, '=').map(quoted).collect::<Vec<_>>().join("="));
-    }
-    line
 }
 
 fn add_required(words: &mut Vec<String>, prefix: &str, fields: Vec<Field<'_>>) {

@@ -160,7 +160,9 @@ impl Item for Tool {
     const KEYS: &[&str] = &["tools"];
 
     async fn fetch(client: &Client<'_>, server: &Server) -> Result<Fetched<Self>, Error> {
-        client.tools(server).await.map(Fetched::from)
+        let tools = client.tools(server).await?;
+        warn_of_idle_patterns(server, &tools);
+        Ok(tools.into())
     }
 
     fn definition(&self) -> &RawValue {
@@ -169,6 +171,17 @@ impl Item for Tool {
 
     fn usage(&self) -> String {
         Parameters::of_schema(&self.input_schema()).signature(self.name())
+    }
+}
+
+fn warn_of_idle_patterns(server: &Server, tools: &Listing<Tool>) {
+    let Some(resolved) = server.resolution().server() else { return };
+    let names: Vec<_> = tools.iter().map(Tool::name).collect();
+    for pattern in resolved.idle_inclusions(&names) {
+        tracing::warn!(
+            server = server.id(),
+            "the entry includes `{pattern}`, but no such tool is offered"
+        );
     }
 }
 

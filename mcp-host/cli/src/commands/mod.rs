@@ -13,6 +13,7 @@ mod manual;
 mod request;
 mod status;
 mod target;
+mod watch;
 
 use mcp_host::{Prompt, Tool};
 
@@ -45,6 +46,8 @@ fn dispatch(command: &Command, context: &Context) -> Outcome {
         Command::Call(args) => request::call(context, args),
         Command::Read(args) => request::read(context, args),
         Command::Prompt(args) => request::prompt(context, args),
+        Command::Request(args) => request::any(context, args),
+        Command::Watch { server, uris } => watch::run(context, server, uris),
         Command::Batch(args) => batch::run(context, args),
         Command::Login { server, no_browser } => auth::login(context, server, *no_browser),
         Command::Logout { server } => auth::logout(context, server),

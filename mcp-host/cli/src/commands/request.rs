@@ -1,20 +1,22 @@
-//! `call`, `read` and `prompt`: one request to one server.
+//! `call`, `read`, `prompt` and `request`: one request to one server.
 
 use std::io::IsTerminal;
 use std::time::Instant;
 
 use console::style;
 use mcp_host::config::Diagnostic;
-use mcp_host::{ErrorKind, PromptMessage, Request, Server, ServerState};
+use mcp_host::{ErrorKind, PromptMessage, RawObject, Request, Server, ServerState, ToolResult};
+use serde::de::IgnoredAny;
 use tracing::Level;
 
 use super::target::ToolTarget;
-use crate::args::{CallArgs, PromptArgs, ReadArgs};
+use crate::args::{CallArgs, PromptArgs, ReadArgs, RequestArgs};
 use crate::arguments::Untyped;
 use crate::client::{self, Needs};
 use crate::content::{self, Renderer};
 use crate::context::Context;
 use crate::failure::{Exit, Outcome, Problem};
+use crate::input;
 use crate::schema::Parameters;
 use crate::ui::{self, Label, Progress};
 
@@ -23,7 +25,7 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
     let (likely_server, label) = (args.name.likely_server()?, args.name.label());
     let mut renderer = Renderer::new(&args.saving, label)?;
     client::run(context, Needs::server(&likely_server), async |client| {
-        let target = ToolTarget::find(client, &args.name).await?;
+        let target = ToolTarget::find(client, &args.name)?;
         let parameters = match arguments.needs_types() {
             true => parameters(&target).await?,
             false => Parameters::default(),
@@ -36,9 +38,7 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
             renderer.save_all(|| result.content());
             ui::json(&result)
         } else {
-            let text = renderer.text(&result.content());
-            let structured = result.structured_content().filter(|_| text.is_empty());
-            structured.map_or(text, |structured| ui::json(&structured))
+            text_of(&result, &mut renderer)
         };
         ui::print_async(output).await?;
         if result.is_error() && !context.options.json {
@@ -48,6 +48,23 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
     })
 }
 
+fn text_of(result: &ToolResult, renderer: &mut Renderer<'_>) -> String {
+    let text = renderer.text(&result.content());
+    if !text.is_empty() {
+        return text;
+    }
+    if let Some(structured) = result.structured_content() {
+        return ui::json(&structured);
+    }
+    let content =
+        RawObject::parse(result.raw()).and_then(|it| it.get_as::<Vec<IgnoredAny>>("content"));
+    if content.is_some() {
+        return text;
+    }
+    tracing::warn!("the result has no `content` array, so it is shown as it was sent");
+    ui::json(result)
+}
+
 /// A tool that can't be called has none. The call is left to be refused by the host, which knows
 /// the cause and records it.
 async fn parameters(target: &ToolTarget<'_>) -> Result<Parameters, Problem> {
@@ -55,7 +72,7 @@ async fn parameters(target: &ToolTarget<'_>) -> Result<Parameters, Problem> {
     match target.tool().await {
         Ok(tool) => Ok(Parameters::of_schema(&tool.input_schema())),
         Err(error) => match error.kind() {
-            ErrorKind::NotFound | ErrorKind::Skipped | ErrorKind::Config => {
+            ErrorKind::NotFound | ErrorKind::Denied | ErrorKind::Skipped | ErrorKind::Config => {
                 Ok(Parameters::default())
             }
             _ => Err(error.into()),
@@ -107,6 +124,19 @@ pub(super) fn prompt(context: &Context, args: &PromptArgs) -> Outcome {
         };
         ui::print_async(output).await?;
         Ok(renderer.finish())
+    })
+}
+
+pub(super) fn any(context: &Context, args: &RequestArgs) -> Outcome {
+    let params = args.params.as_deref().map(|source| input::object_or_stdin(source, "--params"));
+    let params = params.transpose()?;
+    client::run(context, Needs::server(&args.server), async |client| {
+        let server = client.server(&client.caller()?, &args.server)?;
+        let request = server.request(&args.method, params);
+        let result = send(context, &server, request, format!("Sending {}", args.method)).await?;
+        ui::print_async(ui::json(&result)).await?;
+        let is_error = RawObject::parse(result.raw()).and_then(|it| it.get_as("isError"));
+        Ok(if is_error == Some(true) { Exit::ServerError } else { Exit::Done })
     })
 }
 

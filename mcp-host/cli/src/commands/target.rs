@@ -14,11 +14,11 @@ pub(super) struct ToolTarget<'a> {
 }
 
 impl<'a> ToolTarget<'a> {
-    pub(super) async fn find(client: &Client<'_>, name: &'a ToolName) -> Result<Self, Problem> {
+    pub(super) fn find(client: &Client<'_>, name: &'a ToolName) -> Result<Self, Problem> {
         let caller = client.caller()?;
         let server = match name.tool {
             Some(_) => client.server(&caller, &name.server)?,
-            None => client.server(&caller, caller.tool(&name.server).await?.server_id())?,
+            None => client.server(&caller, caller.server_of(&name.server)?.id())?,
         };
         Ok(Self { server, caller, name })
     }

@@ -82,16 +82,20 @@ impl Context {
         agent_dir: Option<&Path>,
     ) -> Problem {
         let Some(server) = problem.wants_login() else { return problem };
-        let command = self.command_line("login", server, agent_id, agent_dir);
-        problem.and(format_args!("run `{command}`"))
+        let (command, options) =
+            (self.command_on("login", server), self.config_options(agent_id, agent_dir));
+        problem.and(format_args!("run `{command}{options}`"))
     }
 
-    /// A command on `server` with this run's config. A word in capitals stands for what may be a
-    /// secret.
-    pub(crate) fn command_line(
+    /// The start of a command line to suggest. A URL may hold a secret, so it is not repeated.
+    pub(crate) fn command_on(&self, command: &str, server: &str) -> String {
+        let server = if self.url.is_some() && server == URL_ID { "URL" } else { server };
+        format!("mcp-host {command} {}", quoted(server))
+    }
+
+    /// The options that give it this run's config. A word in capitals stands for a secret.
+    pub(crate) fn config_options(
         &self,
-        command: &str,
-        server: &str,
         agent_id: Option<&str>,
         agent_dir: Option<&Path>,
     ) -> String {
@@ -109,9 +113,8 @@ impl Context {
             .chain(input.iter().map(|pair| ("--input", masked(pair))))
             .chain(agent_id.map(|id| ("--agent-id", id.to_owned())))
             .chain(agent_dir.map(|dir| ("--agent-dir", path(dir))));
-        let server = if self.url.is_some() && server == URL_ID { "URL" } else { server };
-        let mut line = format!("mcp-host {command} {}", quoted(server));
-        line.extend(options.map(|(name, value)| format!(" {name} {}", quoted(&value))));
+        let mut line: String =
+            options.map(|(name, value)| format!(" {name} {}", quoted(&value))).collect();
         line.extend(project.then_some(" --project"));
         line
     }

@@ -46,7 +46,7 @@ fn each_failure_has_its_kind_and_its_exit_code() {
     ]);
     for (words, kind, exit, cause) in [
         ("s fail code=-32000 message=nope", "rpc", 1, "nope"),
-        ("s ecoh", "usage", 2, "did you mean `echo`?"),
+        ("s ecoh", "not_found", 2, "did you mean `echo`?"),
         ("s add a=one", "usage", 2, "`a` must be of type number"),
         ("needy echo", "skipped", 3, "ABSENT"),
         ("off echo", "skipped", 3, "disabled"),
@@ -178,4 +178,15 @@ fn a_catalogue_name_stands_for_the_server_and_the_tool() {
     sandbox.run(&format!("-c mcp.json call {altered}")).exits(0);
     assert!(server.record().runs("odd.name").len() == 1 && other.record().is_empty());
     sandbox.run("-c mcp.json call a__b echo text=hi").exits(0).prints("hi");
+}
+
+#[test]
+fn binary_content_is_read_in_the_spellings_of_base64_that_servers_send() {
+    for blob in ["fn5+Pz8/QQ==", "fn5-Pz8_QQ", "fn5+\r\nPz8/QQ=="] {
+        let contents = json!({"contents": [{"uri": "test://a", "blob": blob}]});
+        let server =
+            Script::legacy().rule(Rule::on("resources/read").then(Action::result(contents))).http();
+        let sandbox = Sandbox::with_servers([("s", server.entry())]);
+        assert_eq!(sandbox.run("-c mcp.json read s test://a").exits(0).stdout, "~~~???A");
+    }
 }

@@ -19,13 +19,13 @@ fn configure(sandbox: &Sandbox, entry: Value) {
     sandbox.write("mcp.json", json!({"mcpServers": {"crm": entry}}).to_string());
 }
 
-/// What is offered for the last word of `line`, less options.
+/// What is offered for the last word of `line`.
 fn complete(sandbox: &Sandbox, line: &str) -> Vec<String> {
     let mut command = sandbox.command("-- mcp-host -c mcp.json");
     command.args(line.split(' ')).env("MCP_HOST_COMPLETE", "fish");
     let offered = Running::start(&mut command).finish().exits(0).stdout;
     let words = offered.lines().filter_map(|line| line.split('\t').next());
-    words.filter(|word| !word.starts_with('-')).map(str::to_owned).collect()
+    words.map(str::to_owned).collect()
 }
 
 fn cached_files(sandbox: &Sandbox) -> Vec<PathBuf> {
@@ -38,7 +38,8 @@ fn names_come_from_the_config_and_the_cache_and_nothing_is_started() {
     let (sandbox, server) = (Sandbox::new(), server());
     configure(&sandbox, server.entry());
     assert_eq!(complete(&sandbox, "desc"), ["describe"]);
-    assert_eq!(complete(&sandbox, "status c"), ["crm"]);
+    assert_eq!(complete(&sandbox, "status "), ["crm"]);
+    assert_eq!(complete(&sandbox, "call crm find --ar"), ["--args"]);
     assert!(complete(&sandbox, "--trace t.json call crm f").is_empty());
     assert!(server.record().is_empty() && !sandbox.path("t.json").exists());
 
@@ -69,6 +70,10 @@ fn a_list_is_private_and_belongs_to_its_connection_agent_and_caller() {
     narrowed["exclude_tools"] = json!(["fetch"]);
     configure(&sandbox, narrowed);
     assert_eq!(complete(&sandbox, "call crm f"), ["find"]);
+    sandbox.run("-c mcp.json status").exits(0);
+    assert_eq!(complete(&sandbox, "call crm f"), ["find"]);
+    configure(&sandbox, with_key("the-secret-key"));
+    assert!(complete(&sandbox, "call crm f").is_empty());
 }
 
 #[test]

@@ -105,3 +105,12 @@ fn a_list_says_whether_it_lacks_anything() {
         assert_eq!(list["complete"], is_complete, "{other} {names}");
     }
 }
+
+#[test]
+fn tools_warns_of_each_inclusion_that_matches_nothing() {
+    let server = Script::modern().http();
+    let entry = server.entry_with(json!({"include_tools": ["ec*", "ad", "/none.*/"]}));
+    let listed = Sandbox::with_servers([("s", entry)]).run("-c mcp.json tools").exits(0);
+    let listed = listed.prints("echo").says("`ad`").says("none.*");
+    assert_eq!(listed.stderr.lines().count(), 2, "{}", listed.stderr);
+}

@@ -11,6 +11,7 @@ mod check_agents;
 mod completion;
 mod demo;
 mod describe;
+mod develop;
 mod discovery;
 #[cfg(unix)]
 mod docs;

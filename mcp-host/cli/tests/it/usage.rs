@@ -8,7 +8,7 @@ fn every_command_has_help_and_a_place_in_the_man_page_and_the_help() {
     let sandbox = Sandbox::new();
     let page = sandbox.run("man").exits(0).prints(".TH mcp-host 1").prints(r"allow\-missing");
     let help = sandbox.run("--help").exits(0).prints("\nUse them:\n  call ").prints("--config");
-    let commands = "check explain status tools describe call batch resources read prompts prompt login \
+    let commands = "check explain status tools describe request watch call batch resources read prompts prompt login \
                     logout serve demo completions";
     for command in commands.split_whitespace() {
         sandbox.run(&format!("{command} --help")).exits(0).prints("--json").prints("--config");
