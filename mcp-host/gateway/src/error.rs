@@ -20,7 +20,7 @@ pub enum ErrorKind {
     Unguarded,
     /// A socket or stream failed. The source is the [`io::Error`].
     Io,
-    /// The host refused an agent. The source is the [`mcp_host::Error`].
+    /// The host refused an agent or a reload. The source is the [`mcp_host::Error`].
     Host,
 }
 
@@ -34,7 +34,10 @@ impl Error {
     }
 
     pub(crate) fn host(cause: mcp_host::Error) -> Self {
-        Self { source: Some(cause.into()), ..Self::new(ErrorKind::Host, "can't serve an agent") }
+        Self {
+            source: Some(cause.into()),
+            ..Self::new(ErrorKind::Host, "the host refused the change")
+        }
     }
 
     /// What it is about.

@@ -13,7 +13,6 @@ use crate::upstream::{AgentContext, HostContext};
 
 pub(crate) struct AgentState {
     pub(crate) context: Arc<AgentContext>,
-    host_scope: Scope,
     /// Its lock orders changes to the table, so that readers never wait while entries are resolved.
     source: Arc<Mutex<Source>>,
     table: RwLock<Arc<Table>>,
@@ -21,8 +20,9 @@ pub(crate) struct AgentState {
 
 #[derive(Clone)]
 pub(crate) struct Source {
-    /// The host's config.
+    /// The host's config and scope.
     pub(crate) config: Config,
+    pub(crate) scope: Scope,
     pub(crate) agent: Agent,
     /// The servers that code has added, and `None` for those that it has removed.
     pub(crate) edits: IndexMap<String, Option<ServerSpec>>,
@@ -46,9 +46,9 @@ impl AgentState {
                 move |id: &str| state.upgrade().iter().for_each(|it| it.refresh_server(id));
             Self {
                 context: AgentContext::new(host, agent.id(), Box::new(refresh)),
-                host_scope: scope.clone(),
                 source: Arc::new(Mutex::new(Source {
                     config: Config::default(),
+                    scope: scope.clone(),
                     agent,
                     edits: IndexMap::new(),
                 })),
@@ -86,7 +86,7 @@ impl AgentState {
         let (old, mut source) = (self.open_table()?, guard.clone());
         change(&mut source);
         let (scope, mut new) =
-            (source.agent.scope(&self.host_scope), Table::new(source.agent.passthrough));
+            (source.agent.scope(&source.scope), Table::new(source.agent.passthrough));
         for spec in source.specs().into_values() {
             new.insert(Slot::resolve(&self.context, spec, &scope, old.get(spec.id())));
         }
@@ -123,7 +123,7 @@ impl AgentState {
         let slot = Slot::resolve(
             &self.context,
             spec,
-            &source.agent.scope(&self.host_scope),
+            &source.agent.scope(&source.scope),
             previous.as_ref(),
         );
         self.change_table(|table| table.insert(Arc::clone(&slot)));

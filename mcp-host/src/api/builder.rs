@@ -125,8 +125,6 @@ impl HostBuilder {
     /// The host. It starts nothing and needs no runtime until a server is used.
     pub fn build(self) -> Host {
         let (mut connectors, authorizer) = built_in();
-        let custom = self.connectors.keys().filter(|name| built_in_name(name).is_none());
-        let scope = custom.fold(self.scope, |scope, name| scope.custom_transport(name.as_str()));
         connectors.extend(self.connectors);
         let context = HostContext::new(HostSettings {
             connectors: Arc::new(connectors),
@@ -138,10 +136,17 @@ impl HostBuilder {
             sinks: Arc::new(Sinks { trace: self.trace, wire: self.wire }),
             limits: self.limits,
         });
+        let scope = Mutex::new(with_custom_transports(self.scope, &context));
         let (interceptors, config) =
             (Interceptors::new(self.interceptors), Mutex::new(self.config));
         Host(Arc::new(Inner { context, scope, interceptors, config, agents: Mutex::default() }))
     }
+}
+
+/// Lets entries name the connectors that the application has added.
+pub(super) fn with_custom_transports(scope: Scope, host: &HostContext) -> Scope {
+    let custom = host.settings.connectors.keys().filter(|name| built_in_name(name).is_none());
+    custom.fold(scope, |scope, name| scope.custom_transport(name.as_str()))
 }
 
 fn built_in_name(type_name: &str) -> Option<&'static str> {

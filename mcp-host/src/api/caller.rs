@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::{Host, Request, Server, Watch};
 use crate::agent::AgentState;
-use crate::identity::{Details, Handlers, Identity, User, unique_number};
+use crate::identity::{Details, Handlers, Identity, User};
 use crate::model::json::object;
 use crate::model::time::span;
 use crate::model::{
@@ -93,10 +93,16 @@ impl Caller {
     }
 
     /// The same caller, with `handlers` in place of the host's, also for roots that a server asks for
-    /// outside any request. It and the callers made from it get children and sessions of their own.
+    /// outside any request. It shares children and sessions only with callers who were given a clone
+    /// of the same handlers.
     #[must_use]
     pub fn with_handlers(&self, handlers: Handlers) -> Self {
-        self.with(|identity| identity.handlers = Some((unique_number(), handlers)))
+        self.with(|identity| identity.handlers = Some(handlers))
+    }
+
+    /// Tells the legacy servers that this caller is connected to that its roots have changed.
+    pub fn roots_changed(&self) {
+        self.state().table().upstreams().for_each(|it| it.roots_changed(self.identity()));
     }
 
     /// Who this is, as interceptors and questions see it.

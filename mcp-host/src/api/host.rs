@@ -20,7 +20,7 @@ pub struct Host(pub(super) Arc<Inner>);
 
 pub(super) struct Inner {
     pub(super) context: Arc<HostContext>,
-    pub(super) scope: Scope,
+    pub(super) scope: Mutex<Scope>,
     pub(super) interceptors: Interceptors,
     /// Its lock orders reloads and new agents. Resolving reads files and calls the user's code, so
     /// it holds this lock and never that of `agents`.
@@ -65,7 +65,7 @@ impl Host {
                 format!("the host already has an agent with {id}"),
             ));
         }
-        let state = AgentState::new(&self.0.context, &self.0.scope, agent);
+        let state = AgentState::new(&self.0.context, &self.0.scope.lock(), agent);
         state.rebuild(|source| source.config = config.clone())?.commit();
         self.0.agents.lock().by_id.insert(id, Arc::clone(&state));
         Ok(AgentHandle::new(self, state))

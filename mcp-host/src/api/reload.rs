@@ -4,11 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
-use mcp_config::Config;
+use mcp_config::{Config, Scope};
 use parking_lot::MutexGuard;
 
+use super::builder::with_custom_transports;
 use super::{AgentHandle, Host};
-use crate::agent::{Agent, AgentState, Rebuild};
+use crate::agent::{Agent, AgentState, Rebuild, Source};
 use crate::model::{Error, ErrorKind};
 use crate::request::Interceptor;
 
@@ -17,6 +18,7 @@ use crate::request::Interceptor;
 #[must_use]
 pub struct Reload {
     config: Option<Config>,
+    scope: Option<Scope>,
     agents: Vec<Agent>,
     removed: Vec<Arc<AgentState>>,
     interceptors: Option<Vec<Arc<dyn Interceptor>>>,
@@ -45,6 +47,12 @@ impl Reload {
         Self { config: Some(config), ..self }
     }
 
+    /// Replaces the host's [scope](crate::HostBuilder::scope), so that a new config is never read
+    /// with old variables.
+    pub fn scope(self, scope: Scope) -> Self {
+        Self { scope: Some(scope), ..self }
+    }
+
     /// Adds an agent, or [updates](AgentHandle::update) the one that has its id.
     pub fn agent(mut self, agent: Agent) -> Self {
         self.agents.push(agent);
@@ -64,6 +72,12 @@ impl Reload {
     }
 }
 
+impl From<Config> for Reload {
+    fn from(config: Config) -> Self {
+        Self::new().config(config)
+    }
+}
+
 impl Host {
     /// Resolves every entry that `reload` affects. This reads files and calls your
     /// [`Variables`](mcp_config::Variables), so in a service run it on a thread that may block.
@@ -72,7 +86,11 @@ impl Host {
         if self.0.context.stop.is_cancelled() {
             return Err(Error::shut_down());
         }
+        reload.scope = reload.scope.map(|scope| with_custom_transports(scope, &self.0.context));
+        let scope = reload.scope.clone().unwrap_or_else(|| self.0.scope.lock().clone());
         let config = reload.config.as_ref().unwrap_or(&current);
+        let renew =
+            |source: &mut Source| (source.config, source.scope) = (config.clone(), scope.clone());
         let removed: HashSet<_> = reload.removed.iter().map(Arc::as_ptr).collect();
         let mut others: HashMap<_, _> = self.0.agents.lock().by_id.clone();
         others.retain(|_, state| !removed.contains(&Arc::as_ptr(state)));
@@ -83,20 +101,17 @@ impl Host {
             if !ids.insert(id) {
                 return Err(Error::new(ErrorKind::Usage, "a reload has two agents with one id"));
             }
-            let state = known
-                .unwrap_or_else(|| AgentState::new(&self.0.context, &self.0.scope, agent.clone()));
-            rebuilds.push(
-                state.rebuild(|source| (source.config, source.agent) = (config.clone(), agent))?,
-            );
+            let state =
+                known.unwrap_or_else(|| AgentState::new(&self.0.context, &scope, agent.clone()));
+            rebuilds.push(state.rebuild(|source| {
+                renew(source);
+                source.agent = agent;
+            })?);
         }
         let given = rebuilds.len();
-        if reload.config.is_some() {
+        if reload.config.is_some() || reload.scope.is_some() {
             // An agent that has been closed meanwhile needs no config.
-            rebuilds.extend(
-                others
-                    .values()
-                    .filter_map(|it| it.rebuild(|source| source.config = config.clone()).ok()),
-            );
+            rebuilds.extend(others.values().filter_map(|it| it.rebuild(renew).ok()));
         }
         Ok(PreparedReload { host: self, current, reload, rebuilds, given })
     }
@@ -105,7 +120,8 @@ impl Host {
 impl PreparedReload<'_> {
     /// Puts it into force, and returns the agents that it was given, in order.
     pub fn commit(mut self) -> Vec<AgentHandle> {
-        let (Reload { config, removed, interceptors, .. }, host) = (self.reload, &self.host.0);
+        let (Reload { config, scope, removed, interceptors, .. }, host) =
+            (self.reload, &self.host.0);
         let given: Vec<_> =
             self.rebuilds[..self.given].iter().map(|it| Arc::clone(&it.state)).collect();
         let has_new_interceptors = interceptors.is_some();
@@ -123,6 +139,9 @@ impl PreparedReload<'_> {
         self.rebuilds.into_iter().for_each(Rebuild::finish);
         if let Some(config) = config {
             *self.current = config;
+        }
+        if let Some(scope) = scope {
+            *host.scope.lock() = scope;
         }
         if has_new_interceptors {
             // They may show other things than the last ones did.

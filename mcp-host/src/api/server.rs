@@ -58,6 +58,11 @@ impl Server {
         }
     }
 
+    /// Whether a new OAuth token is being got for it, which may wait for a person.
+    pub fn is_logging_in(&self) -> bool {
+        self.upstream().is_ok_and(|upstream| upstream.is_logging_in())
+    }
+
     /// Its entry as it is now, which after a reload is not the one that this holds.
     fn current(&self) -> Result<Arc<Slot>, Error> {
         self.caller.state().open_table()?.require(self.id()).cloned()

@@ -233,7 +233,12 @@ impl Client {
     }
 
     /// As [`tell`](Self::tell), on a task that ends when the message is handed over or times out.
-    fn tell_later(self: &Arc<Self>, revision: Revision, message: Message, hook: &Arc<dyn Hook>) {
+    pub(crate) fn tell_later(
+        self: &Arc<Self>,
+        revision: Revision,
+        message: Message,
+        hook: &Arc<dyn Hook>,
+    ) {
         if self.notices.is_closed() || self.notices.len() >= PENDING_NOTICES {
             return;
         }

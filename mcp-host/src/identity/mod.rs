@@ -30,8 +30,7 @@ pub(crate) struct Details {
     pub(crate) key: Option<String>,
     pub(crate) conversation: Option<String>,
     pub(crate) capabilities: Option<Arc<RawValue>>,
-    /// With a number that tells this caller's connections from all others.
-    pub(crate) handlers: Option<(u64, Handlers)>,
+    pub(crate) handlers: Option<Handlers>,
 }
 
 impl Identity {

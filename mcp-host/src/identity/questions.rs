@@ -97,6 +97,9 @@ pub struct Handlers {
     url: Option<Handler>,
     sampling: Option<Handler>,
     roots: Option<Handler>,
+    url_complete: Option<Arc<dyn Fn(Question) + Send + Sync>>,
+    /// Equal in clones, so that their callers can share connections. `None` while there is no handler.
+    number: Option<u64>,
 }
 
 macro_rules! setter {
@@ -107,7 +110,7 @@ macro_rules! setter {
             F: Future<Output = Result<T, RpcError>> + Send + 'static,
             T: Serialize,
         {
-            Self { $name: Some(erase(handler)), ..self }
+            Self { $name: Some(erase(handler)), number: Some(super::unique_number()), ..self }
         }
     };
 }
@@ -137,6 +140,22 @@ impl Handlers {
     setter! {
         /// Answers requests for the roots.
         roots
+    }
+
+    /// Hears a legacy server announce that the user is done at a URL. The notice's parameters have
+    /// the `elicitationId`. `report` must not block.
+    pub fn on_url_complete(self, report: impl Fn(Question) + Send + Sync + 'static) -> Self {
+        Self { url_complete: Some(Arc::new(report)), number: Some(super::unique_number()), ..self }
+    }
+
+    pub(crate) fn url_completed(&self, notice: Question) {
+        if let Some(report) = &self.url_complete {
+            report(notice);
+        }
+    }
+
+    pub(crate) fn number(&self) -> Option<u64> {
+        self.number
     }
 
     pub(crate) fn has_form(&self) -> bool {

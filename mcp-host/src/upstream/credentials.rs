@@ -28,6 +28,8 @@ pub(super) struct Credentials {
     tokens: Mutex<VecDeque<Secret>>,
     /// The login's generation, and the token that retires the connections made with it.
     login: Mutex<Option<(u64, CancellationToken)>>,
+    /// Each repair of the token that is under way holds a clone.
+    repairs: Arc<()>,
     pub(super) helper: Helper,
 }
 
@@ -122,6 +124,10 @@ impl Upstream {
         }
     }
 
+    pub(crate) fn is_logging_in(&self) -> bool {
+        Arc::strong_count(&self.credentials.repairs) > 1
+    }
+
     /// Whether better credentials could be had for this sender.
     pub(super) fn can_authorize(&self, sender: &Sender) -> bool {
         sender.headers.key.uses_oauth || self.server.headers_helper().is_some()
@@ -143,7 +149,11 @@ impl Upstream {
         let oauth = self.oauth().filter(|_| sender.headers.key.uses_oauth).cloned();
         let Some((oauth, refusal)) = oauth.zip(failure.transport.clone()) else { return Ok(()) };
         let (token, retired) = (failure.signature.token.clone(), self.retired.clone());
-        let recover = async move { oauth.recover(&refusal, token.as_ref()).await };
+        let repair = Arc::clone(&self.credentials.repairs);
+        let recover = async move {
+            let _repair = repair;
+            oauth.recover(&refusal, token.as_ref()).await
+        };
         match self.agent.spawn(retired.run_until_cancelled_owned(recover))?.await {
             Ok(Some(Ok(()))) => Ok(()),
             Ok(Some(Err(cause))) => {

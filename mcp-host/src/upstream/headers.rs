@@ -8,7 +8,7 @@ use mcp_config::{OAuthMode, Passthrough, Rendered};
 use mcp_host_core::headers;
 
 use super::Upstream;
-use crate::identity::{Addressee, CallerHeaders, HeaderSource, Identity, fingerprint};
+use crate::identity::{Addressee, CallerHeaders, Handlers, HeaderSource, Identity, fingerprint};
 use crate::model::{Error, ErrorKind};
 use crate::trace::HeaderChanges;
 
@@ -18,8 +18,8 @@ pub(crate) struct PoolKey {
     upstream: u64,
     pub(super) uses_oauth: bool,
     caller: CallerKey,
-    /// A caller with handlers of its own shares nothing.
-    handlers: Option<u64>,
+    /// Callers with different handlers share nothing.
+    handlers: Option<Option<u64>>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -61,7 +61,7 @@ impl RequestHeaders {
 
     fn build(upstream: &Upstream, caller: &Identity, keeps: impl Fn(&HeaderName) -> bool) -> Self {
         let caller = caller.details();
-        let handlers = caller.handlers.as_ref().map(|(number, _)| *number);
+        let handlers = caller.handlers.as_ref().map(Handlers::number);
         let key = PoolKey {
             upstream: upstream.number,
             uses_oauth: false,

@@ -147,15 +147,22 @@ impl Hook for ConnectionState {
             };
             tracing::info!(target: SERVER, server = self.server_id(), level = level(), "{}", text());
         }
+        if method == "notifications/elicitation/complete" {
+            let caller = self.asked();
+            let notice = Question::new(
+                caller.clone(),
+                self.server_id(),
+                method.into(),
+                Some(params.to_owned()),
+            );
+            self.upstream.handlers(&caller).url_completed(notice);
+        }
         self.notified(method, params);
     }
 
     fn answer(&self, method: String, params: Option<Box<RawValue>>) -> Answer {
-        let (upstream, caller) = (&self.upstream, self.latest_caller());
-        // Callers share the connection, unless one has it to itself.
-        let asked =
-            if caller.details().handlers.is_some() { &caller } else { &upstream.agent.identity };
-        let answer = upstream.handlers(asked).answer(Question::new(
+        let (upstream, asked) = (&self.upstream, self.asked());
+        let answer = upstream.handlers(&asked).answer(Question::new(
             asked.clone(),
             self.server_id(),
             method,
@@ -167,10 +174,23 @@ impl Hook for ConnectionState {
     }
 }
 
+impl ConnectionState {
+    /// Whom a message outside any request is for. Callers share the connection, unless they have
+    /// handlers of their own.
+    fn asked(&self) -> Identity {
+        let caller = self.latest_caller();
+        if caller.details().handlers.is_some() {
+            caller
+        } else {
+            self.upstream.agent.identity.clone()
+        }
+    }
+}
+
 impl Upstream {
     /// Who answers this caller's questions, unless a request brings its own handlers.
     pub(crate) fn handlers<'a>(&'a self, caller: &'a Identity) -> &'a Handlers {
-        caller.details().handlers.as_ref().map_or(&self.host().settings.handlers, |(_, own)| own)
+        caller.details().handlers.as_ref().unwrap_or(&self.host().settings.handlers)
     }
 }
 

@@ -28,7 +28,7 @@ pub(crate) use headers::{PoolKey, RequestHeaders};
 pub(crate) use hooks::{Observer, Sender};
 pub(crate) use lists::Freshness;
 use mcp_config::ResolvedServer;
-use mcp_host_core::{Cause, Delivery, RpcError, Scrubber, TransportKind};
+use mcp_host_core::{Cause, Delivery, Message, RpcError, Scrubber, TransportKind};
 use outages::Outages;
 use parking_lot::{Mutex, RwLock};
 pub(crate) use subscription::{Subscribed, Updates};
@@ -200,6 +200,19 @@ impl Upstream {
                 None => ServerState::Connecting,
             },
             None => self.outages.error(&key).map_or(ServerState::Ready, ServerState::Failed),
+        }
+    }
+
+    pub(crate) fn roots_changed(&self, caller: &Identity) {
+        let key = RequestHeaders::for_connection(self, caller).key;
+        if let Some(entry) = self.host().pool.peek(&key)
+            && let Some(Connection { client, state, .. }) = entry.value()
+            && client.revision().has_session
+        {
+            let method = "notifications/roots/list_changed".to_owned();
+            let (notice, hook) =
+                (Message::Notification { method, params: None }, Arc::clone(state));
+            client.tell_later(client.revision(), notice, &(hook as _));
         }
     }
 

@@ -23,7 +23,7 @@ fn sources(pattern: &str) -> Result<Vec<String>> {
 /// The packages that a file is run with.
 fn environment(file: &str) -> Peer {
     match file {
-        "xtask/peers/server_v1.py" => PYTHON_SDK_1,
+        "xtask/peers/server_v1.py" | "xtask/peers/client_v1.py" => PYTHON_SDK_1,
         _ if file.starts_with("benches/") => FASTMCP,
         _ => PYTHON_SDK_2,
     }

@@ -22,7 +22,7 @@ use crate::report::Report;
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: [(&str, Benchmark); 13] = [
+const BENCHMARKS: [(&str, Benchmark); 14] = [
     ("interp_once", interp::once),
     ("interp_compiled", interp::compiled),
     ("stdio_sequential", calls::stdio_sequential),
@@ -32,6 +32,7 @@ const BENCHMARKS: [(&str, Benchmark); 13] = [
     ("cli_call", cli::native_call),
     ("gateway_vs_fastmcp", gateway::versus_fastmcp),
     ("gateway_vs_nginx", gateway::versus_nginx),
+    ("list_cached", gateway::list::cached),
     ("python_call", cli::python_call),
     ("scale", scale::run),
     ("load", gateway::load::run),

@@ -57,6 +57,11 @@ impl Context {
         Self { options, url: None, recorder: Recorder::default() }
     }
 
+    /// A copy that records nothing, for reading the files on another thread.
+    pub(crate) fn reader(&self) -> Self {
+        Self { options: self.options.clone(), url: self.url.clone(), recorder: Recorder::default() }
+    }
+
     /// Completes the trace file.
     pub(crate) fn finish(self) -> Result<(), Problem> {
         self.recorder.finish()

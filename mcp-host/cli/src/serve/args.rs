@@ -10,7 +10,7 @@ use crate::context::server_id;
 use crate::logging::Format;
 use crate::options::{Options, duration};
 
-#[derive(Args)]
+#[derive(Args, Clone)]
 pub(crate) struct ServeArgs {
     /// Serve Streamable HTTP on this address, as in 127.0.0.1:8080, in place of stdio. Needs
     /// --token-env, --agents or --open
@@ -41,10 +41,15 @@ pub(crate) struct ServeArgs {
     #[arg(long, value_name = "NAME", requires = "listen")]
     allow_host: Vec<String>,
 
-    /// Refuse requests while this many are in flight
+    /// Refuse requests while this many are in flight. One agent gets three quarters of them
     #[arg(long, value_name = "N", default_value_t = Limits::default().requests_in_flight)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     max_requests: usize,
+
+    /// How long a list waits for servers that are starting
+    #[arg(long, value_name = "TIME", default_value_t = Limits::default().startup_timeout.into())]
+    #[arg(value_parser = |text: &str| duration(text).map(humantime::Duration::from))]
+    startup_timeout: humantime::Duration,
 
     /// How long SIGTERM waits for requests in flight
     #[arg(long, value_name = "TIME", default_value_t = Limits::default().drain_timeout.into())]
@@ -79,9 +84,11 @@ impl ServeArgs {
         let mut limits = Limits::default();
         limits.requests_in_flight = self.max_requests;
         limits.drain_timeout = self.drain_timeout.into();
-        let builder = Gateway::builder(host).limits(limits);
-        let builder =
-            self.server().map(server_id).into_iter().fold(builder, GatewayBuilder::only_server);
+        limits.startup_timeout = self.startup_timeout.into();
+        let mut builder = Gateway::builder(host).limits(limits);
+        if let Some(typed) = self.server() {
+            builder = builder.only_server(server_id(typed));
+        }
         let builder = self.allow_origin.iter().fold(builder, GatewayBuilder::allow_origin);
         self.allow_host.iter().fold(builder, GatewayBuilder::allow_host).build()
     }

@@ -5,17 +5,17 @@ mod setup;
 mod triggers;
 
 use std::convert::Infallible;
-use std::sync::Arc;
+use std::net::SocketAddr;
 
-use mcp_host::ErrorKind;
+use futures_util::FutureExt;
+use mcp_host::{Caller, ErrorKind};
 use mcp_host_gateway::{Error, Gateway};
-use parking_lot::RwLock;
 use serde_json::json;
 use tokio::runtime::Builder;
 use tokio::sync::Notify;
 
 pub(crate) use self::args::ServeArgs;
-use self::setup::{CurrentVariables, Setup};
+use self::setup::{Setup, off_runtime};
 use self::triggers::Triggers;
 use crate::context::Context;
 use crate::failure::{Exit, Failure, Outcome, Problem};
@@ -27,11 +27,12 @@ struct Service<'a> {
     args: &'a ServeArgs,
     context: &'a Context,
     gateway: Gateway,
-    variables: Arc<CurrentVariables>,
 }
 
 pub(crate) fn run(args: &ServeArgs, context: &Context) -> Outcome {
     check_options(args, context)?;
+    #[cfg(unix)]
+    raise_file_limit();
     let builder = match args.listen {
         Some(_) => Builder::new_multi_thread(),
         None => Builder::new_current_thread(),
@@ -78,8 +79,6 @@ async fn start(args: &ServeArgs, context: &Context, signals: &mut Signals) -> Ou
     ];
     let triggers = Triggers::new(files.concat()).map_err(Problem::no_room)?;
     let setup = Setup::read(args, context)?;
-    let variables = Arc::new(CurrentVariables(RwLock::new(Arc::clone(&setup.variables))));
-    let scope = context.scope(Arc::clone(&variables))?;
     // Only a bridge is sure to run where its user sits, and to open just one browser.
     let login = if args.listen.is_none() && args.server().is_some() {
         Login::Browser
@@ -87,11 +86,10 @@ async fn start(args: &ServeArgs, context: &Context, signals: &mut Signals) -> Ou
         Login::Never
     };
     let mut gateway = None;
-    let session = context.session(setup.config.clone(), scope, login, |host| {
+    let session = context.session(setup.config.clone(), setup.scope.clone(), login, |host| {
         Ok(gateway.insert(args.gateway(host).map_err(problem)?).host().clone())
     })?;
-    let service =
-        Service { args, context, gateway: gateway.expect("the host was built"), variables };
+    let service = Service { args, context, gateway: gateway.expect("the host was built") };
     let outcome = service.run(setup, triggers, signals).await;
     session.close_unless(signals, outcome).await
 }
@@ -99,9 +97,17 @@ async fn start(args: &ServeArgs, context: &Context, signals: &mut Signals) -> Ou
 impl Service<'_> {
     /// SIGTERM drains. Ctrl-C, or a second signal, cancels what is in flight.
     async fn run(&self, setup: Setup, triggers: Triggers, signals: &mut Signals) -> Outcome {
-        let agents = setup.admit(&self.gateway, self.context, self.args)?;
-        setup.warn(&agents, self.args);
         let drain = Notify::new();
+        let caller;
+        let serving = match self.args.listen {
+            Some(address) => self.serve_http(address, drain.notified()).left_future(),
+            None => {
+                caller =
+                    self.context.caller(self.gateway.host(), self.context.metadata()?.as_ref())?;
+                self.serve_stdio(&caller, drain.notified()).right_future()
+            }
+        };
+        setup.apply(&self.gateway, self.args).await?;
         let stop = async {
             let first = signals.next().await;
             if first != Exit::Terminated {
@@ -112,45 +118,73 @@ impl Service<'_> {
             signals.next().await
         };
         tokio::select! {
-            served = self.serve(drain.notified()) => Ok(served.map(|()| Exit::Done)?),
+            served = serving => Ok(served.map(|()| Exit::Done)?),
             exit = stop => Err(Failure::Stopped(exit)),
-            never = self.keep_reloading(triggers) => match never {},
+            never = self.keep_reloading(setup, triggers) => match never {},
         }
     }
 
-    async fn serve(&self, drain: impl Future<Output = ()>) -> Result<(), Problem> {
-        let Some(address) = self.args.listen else {
-            let caller =
-                self.context.caller(self.gateway.host(), self.context.metadata()?.as_ref())?;
-            let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
-            return self.gateway.serve_stdio(&caller, input, output, drain).await.map_err(broken);
-        };
+    async fn serve_stdio(
+        &self,
+        caller: &Caller,
+        drain: impl Future<Output = ()>,
+    ) -> Result<(), Problem> {
+        let (input, output) = (tokio::io::stdin(), tokio::io::stdout());
+        self.gateway.serve_stdio(caller, input, output, drain).await.map_err(broken)
+    }
+
+    async fn serve_http(
+        &self,
+        address: SocketAddr,
+        drain: impl Future<Output = ()>,
+    ) -> Result<(), Problem> {
         let listener = self.gateway.bind(address).await.map_err(problem)?;
         let address = listener.address().to_string();
         ui::announce(&format!("listening on http://{address}"), json!({"address": address}));
         listener.serve(drain).await.map_err(broken)
     }
 
-    async fn keep_reloading(&self, mut triggers: Triggers) -> Infallible {
+    async fn keep_reloading(&self, mut setup: Setup, mut triggers: Triggers) -> Infallible {
         loop {
             triggers.next().await;
-            match self.reload() {
-                Ok(()) => tracing::info!("reloaded"),
+            let (last, args, context) = (setup.clone(), self.args.clone(), self.context.reader());
+            let next = off_runtime(move || last.read_next(&args, &context)).await;
+            if !triggers.is_unchanged().await {
+                continue;
+            }
+            let applied = match next {
+                Ok(next) => next.apply(&self.gateway, self.args).await.map(|()| next),
+                Err(problem) => Err(problem),
+            };
+            match applied {
+                Ok(next) => {
+                    setup = next;
+                    tracing::info!("reloaded");
+                }
                 Err(problem) => {
                     tracing::error!("not reloaded, so nothing has changed: {}", problem.message())
                 }
             }
         }
     }
+}
 
-    fn reload(&self) -> Result<(), Problem> {
-        let setup = Setup::read(self.args, self.context)?;
-        // First, so that an agent which is being narrowed never sees a server that is being added.
-        let agents = setup.admit(&self.gateway, self.context, self.args)?;
-        *self.variables.0.write() = Arc::clone(&setup.variables);
-        self.gateway.host().reload(setup.config.clone());
-        setup.warn(&agents, self.args);
-        Ok(())
+/// Each client and each server takes a descriptor, and the usual soft limit is 256 or 1,024.
+#[cfg(unix)]
+fn raise_file_limit() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    // Children inherit it, and some close every descriptor up to the limit as they start.
+    const ENOUGH: u64 = 1 << 17;
+    // macOS refuses more than this on some machines, whatever the hard limit says.
+    const OPEN_MAX: u64 = 10_240;
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    for wanted in [ENOUGH, OPEN_MAX].map(|wanted| wanted.min(maximum.unwrap_or(u64::MAX))) {
+        let is_enough = current.is_none_or(|current| current >= wanted);
+        if is_enough
+            || setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum }).is_ok()
+        {
+            return;
+        }
     }
 }
 

@@ -2,52 +2,82 @@
 //! reload with one bad file changes nothing.
 
 use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use mcp_host::config::{AgentsFile, State, Variables};
-use mcp_host::{AgentHandle, Caller, Config};
+use mcp_host::config::{AgentsFile, Scope, State, Variables};
+use mcp_host::{Agent, AgentHandle, Caller, Config, PreparedReload, Reload};
 use mcp_host_gateway::{Access, Gateway};
-use parking_lot::RwLock;
 
 use super::{ServeArgs, problem};
 use crate::context::{Context, Search, find_entry, server_id};
 use crate::failure::Problem;
 use crate::ui;
 
+#[derive(Clone)]
 pub(super) struct Setup {
     pub(super) config: Config,
-    pub(super) variables: Arc<dyn Variables>,
+    pub(super) scope: Scope,
+    /// The agent on stdio.
+    agent: Option<Agent>,
     /// `None` on stdio.
     access: Option<Access>,
-    /// The agents of the agents file.
-    agent_ids: Vec<String>,
+    blank_files: Vec<PathBuf>,
 }
 
 impl Setup {
     pub(super) fn read(args: &ServeArgs, context: &Context) -> Result<Self, Problem> {
         let (config, variables) = (context.load_config(Search::Never)?, context.variables()?);
-        if let Some(typed) = args.server() {
-            find_entry(&config, server_id(typed))?;
-        }
-        let mut setup = Self { config, variables, access: None, agent_ids: Vec::new() };
-        setup.access = match (&args.agents, &args.token_env) {
-            _ if args.listen.is_none() => None,
-            (Some(path), _) => {
-                let scope = context.scope(Arc::clone(&setup.variables))?;
-                Some(setup.agents(&AgentsFile::load(path, &scope)?)?)
-            }
-            (None, Some(name)) => {
+        let mut blank_files = [context.config_files(), context.options.env_file.clone()].concat();
+        blank_files.retain(|path| is_blank(path));
+        let scope = context.scope(Arc::clone(&variables))?;
+        let mut setup = Self { config, scope, agent: None, access: None, blank_files };
+        if let Some(path) = &args.agents {
+            setup.access = Some(setup.agents(&AgentsFile::load(path, &setup.scope)?)?);
+        } else {
+            let agent = context.agent()?;
+            if let Some(name) = &args.token_env {
                 // What was typed may be the token itself, so it is not repeated.
                 let unset = || Problem::usage("the variable that --token-env names is not set");
-                let token = setup.variables.value(name).ok_or_else(unset)?;
-                Some(Access::guarded(context.agent()?, token).map_err(problem)?)
+                let token = variables.value(name).ok_or_else(unset)?;
+                setup.access = Some(Access::guarded(agent, token).map_err(problem)?);
+            } else if args.open {
+                setup.access = Some(Access::open(agent));
+            } else {
+                setup.agent = Some(agent);
             }
-            (None, None) => Some(Access::open(context.agent()?)),
-        };
+        }
+        if let Some(typed) = args.server() {
+            find_entry(&setup.config, server_id(typed))?;
+        }
         Ok(setup)
     }
 
-    fn agents(&mut self, file: &AgentsFile) -> Result<Access, Problem> {
+    /// Reads the files again, for a gateway that runs on `self`.
+    pub(super) fn read_next(&self, args: &ServeArgs, context: &Context) -> Result<Self, Problem> {
+        let mut next = Self::read(args, context)?;
+        // Editors and `generate > FILE` empty a file before they write it.
+        if let Some(path) = next.blank_files.iter().find(|it| !self.blank_files.contains(it)) {
+            let advice = "to empty a config write `{}`, and to empty an env file a comment";
+            return Err(Problem::usage(format!("{} is blank; {advice}", path.display())));
+        }
+        for spec in next.config.clone().servers() {
+            let resolution = spec.resolve(&next.scope);
+            if resolution.state() == State::Invalid
+                && let Some(last) = self.config.server(spec.id())
+                && last.resolve(&next.scope).state() != State::Invalid
+            {
+                let (id, reason) = (spec.id(), resolution.reason().unwrap_or_default());
+                tracing::error!(
+                    "server `{id}` keeps its last good entry, since the new one is invalid: {reason}"
+                );
+                next.config = next.config.with_server(last.clone());
+            }
+        }
+        Ok(next)
+    }
+
+    fn agents(&self, file: &AgentsFile) -> Result<Access, Problem> {
         file.diagnostics().iter().for_each(ui::warn_briefly);
         file.disabled().iter().for_each(|id| tracing::warn!("agent `{id}` is disabled"));
         for agent in file.agents() {
@@ -57,36 +87,46 @@ impl Setup {
             {
                 tracing::warn!("agent `{id}` names the server `{server}`, which the config lacks");
             }
-            self.agent_ids.push(id.to_owned());
         }
         Access::from_agents_file(file).map_err(problem)
     }
 
-    /// Grants access, and returns the agents that are served.
-    pub(super) fn admit(
-        &self,
-        gateway: &Gateway,
-        context: &Context,
-        args: &ServeArgs,
-    ) -> Result<Vec<AgentHandle>, Problem> {
-        self.access.clone().map_or(Ok(()), |access| gateway.grant(access)).map_err(problem)?;
-        let host = gateway.host();
-        let mut agents: Vec<_> =
-            self.agent_ids.iter().filter_map(|id| host.find_agent(id)).collect();
-        if args.agents.is_none() {
-            agents.push(host.agent(context.agent()?)?);
+    /// Puts all of it into force in one step, and warns of the files and entries that can't be used.
+    pub(super) async fn apply(&self, gateway: &Gateway, args: &ServeArgs) -> Result<(), Problem> {
+        let mut reload = Reload::new().config(self.config.clone()).scope(self.scope.clone());
+        if let Some(agent) = self.agent.clone() {
+            reload = reload.agent(agent);
         }
-        Ok(agents)
+        let agents = match self.access.clone() {
+            Some(access) => gateway.reload(reload, access).await.map_err(problem)?,
+            None => {
+                let host = gateway.host().clone();
+                off_runtime(move || host.prepare(reload).map(PreparedReload::commit)).await?
+            }
+        };
+        let (setup, only) = (self.clone(), args.server().map(|it| server_id(it).to_owned()));
+        off_runtime(move || setup.warn(&agents, only.as_deref())).await;
+        Ok(())
     }
 
-    /// Warns of the files and entries that the agents can't use.
-    pub(super) fn warn(&self, agents: &[AgentHandle], args: &ServeArgs) {
+    fn warn(&self, agents: &[AgentHandle], only: Option<&str>) {
         self.config.file_diagnostics().iter().for_each(ui::warn_briefly);
         // Most agents share their troubles, and one line for each is enough.
-        let only = args.server().map(server_id);
         let warnings: BTreeSet<_> = agents.iter().flat_map(|agent| troubles(agent, only)).collect();
         warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
+}
+
+/// Runs work that reads files, or that grows with the number of agents, while requests go on.
+pub(super) async fn off_runtime<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    let ended = tokio::task::spawn_blocking(work).await;
+    ended.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))
+}
+
+/// A pipe is never blank, and must not be read twice.
+fn is_blank(path: &Path) -> bool {
+    let is_space = |char: char| char.is_whitespace() || char == '\u{feff}';
+    path.is_file() && std::fs::read_to_string(path).is_ok_and(|text| text.chars().all(is_space))
 }
 
 fn troubles(agent: &Caller, only: Option<&str>) -> Vec<String> {
@@ -107,17 +147,4 @@ fn troubles(agent: &Caller, only: Option<&str>) -> Vec<String> {
         }
     }
     troubles
-}
-
-/// The host's variables, which a reload replaces when an env file has changed.
-pub(super) struct CurrentVariables(pub(super) RwLock<Arc<dyn Variables>>);
-
-impl Variables for CurrentVariables {
-    fn value(&self, name: &str) -> Option<String> {
-        self.0.read().value(name)
-    }
-
-    fn names(&self) -> Vec<String> {
-        self.0.read().names()
-    }
 }

@@ -1,8 +1,11 @@
 //! Tells when to reload.
 
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::time::{Duration, SystemTime};
+
+use tokio::task::spawn_blocking;
 
 /// Files are polled, because that also sees a swapped symbolic link, as in a Kubernetes volume,
 /// and works on network file systems.
@@ -12,7 +15,7 @@ const POLL_PERIOD: Duration = Duration::from_millis(250);
 type Stamp = Option<(PathBuf, u64, SystemTime)>;
 
 pub(super) struct Triggers {
-    files: Vec<PathBuf>,
+    files: Arc<[PathBuf]>,
     loaded: Vec<Stamp>,
     #[cfg(unix)]
     hangup: tokio::signal::unix::Signal,
@@ -22,8 +25,8 @@ impl Triggers {
     /// Make this before the files are read, so that no change is missed.
     pub(super) fn new(files: Vec<PathBuf>) -> io::Result<Self> {
         Ok(Self {
-            loaded: stamps(&files),
-            files,
+            loaded: files.iter().map(|path| stamp(path)).collect(),
+            files: files.into(),
             #[cfg(unix)]
             hangup: tokio::signal::unix::signal(tokio::signal::unix::SignalKind::hangup())?,
         })
@@ -35,31 +38,43 @@ impl Triggers {
             unix => self.hangup.recv(),
             _ => std::future::pending::<Option<()>>(),
         };
-        tokio::select! {
-            Some(()) = hangup => {}
-            () = changed(&self.files, &self.loaded) => {}
+        self.loaded = tokio::select! {
+            Some(()) = hangup => stamps(&self.files).await,
+            now = changed(&self.files, &self.loaded) => now,
+        };
+    }
+
+    /// Whether the files are still as `next` found them. If not, what was read since may be a mix
+    /// of two versions, and `next` will return again.
+    pub(super) async fn is_unchanged(&mut self) -> bool {
+        let is_unchanged = stamps(&self.files).await == self.loaded;
+        if !is_unchanged {
+            self.loaded.clear();
         }
-        self.loaded = stamps(&self.files);
+        is_unchanged
     }
 }
 
 /// A change counts once it has stood for one period, so that no half-written file is read.
-async fn changed(files: &[PathBuf], loaded: &[Stamp]) {
+async fn changed(files: &Arc<[PathBuf]>, loaded: &[Stamp]) -> Vec<Stamp> {
     let mut before = loaded.to_vec();
     loop {
         tokio::time::sleep(POLL_PERIOD).await;
-        let now = stamps(files);
+        let now = stamps(files).await;
         if now != loaded && now == before {
-            return;
+            return now;
         }
         before = now;
     }
 }
 
-fn stamps(files: &[PathBuf]) -> Vec<Stamp> {
-    let stamp = |path: &PathBuf| {
-        let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
-        Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()?))
-    };
-    files.iter().map(stamp).collect()
+/// A network file system can hold a thread up for long.
+async fn stamps(files: &Arc<[PathBuf]>) -> Vec<Stamp> {
+    let files = Arc::clone(files);
+    spawn_blocking(move || files.iter().map(|path| stamp(path)).collect()).await.unwrap_or_default()
+}
+
+fn stamp(path: &Path) -> Stamp {
+    let metadata = path.metadata().ok().filter(|metadata| metadata.is_file())?;
+    Some((path.canonicalize().ok()?, metadata.len(), metadata.modified().ok()?))
 }

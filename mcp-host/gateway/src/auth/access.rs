@@ -13,7 +13,7 @@ use subtle::ConstantTimeEq;
 use crate::error::{Error, ErrorKind};
 
 /// Who may use a gateway over HTTP. Put it into force with
-/// [`Gateway::grant`](crate::Gateway::grant).
+/// [`Gateway::grant`](crate::Gateway::grant) or [`Gateway::reload`](crate::Gateway::reload).
 #[derive(Clone, Debug)]
 pub struct Access(pub(crate) Vec<Grant>);
 
@@ -28,7 +28,7 @@ pub(crate) struct Grant {
 pub(crate) type Place = Option<String>;
 
 impl Access {
-    /// One agent at `/mcp`, for any program on this machine. It is served on loopback only:
+    /// One agent at `/mcp`, for any account on this machine. It is served on loopback only:
     /// granted while another address is bound, it gives no error, and each request there gets 401.
     pub fn open(agent: Agent) -> Self {
         Self(vec![Grant { place: None, agent, token: None }])

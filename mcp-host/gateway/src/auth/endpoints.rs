@@ -1,16 +1,15 @@
 //! The access that is in force.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use futures_util::FutureExt;
-use mcp_host::{AgentHandle, Host};
+use mcp_host::{AgentHandle, Host, Reload};
 use parking_lot::{Mutex, RwLock};
 
 use super::access::{Access, Grant, Place, Token};
 use crate::state::Owner;
 
-/// An agent behind one token. A new token makes a new endpoint, so that the sessions and streams
+/// An agent behind one token. A new token makes a new owner, so that the sessions and streams
 /// that the old one opened end with it.
 pub(crate) struct Endpoint {
     pub(crate) agent: AgentHandle,
@@ -52,63 +51,46 @@ impl Endpoints {
         self.current.read().len()
     }
 
+    /// Puts `access` into force together with the host's `reload`. Resolving the agents may block.
     pub(crate) fn replace(
         &self,
         host: &Host,
+        mut reload: Reload,
         Access(grants): Access,
-    ) -> Result<(), mcp_host::Error> {
+    ) -> Result<Vec<AgentHandle>, mcp_host::Error> {
         let _ordered = self.replacing.lock();
-        let ids = grants.iter().filter_map(|grant| grant.agent.id());
-        let newcomers: Vec<_> =
-            ids.filter(|id| host.find_agent(id).is_none()).map(str::to_owned).collect();
-        // Left on the host, they would keep their ids from the next attempt.
-        let take_back = || newcomers.iter().filter_map(|id| host.find_agent(id)).for_each(close);
-        self.install(host, grants).inspect_err(|_| take_back())
-    }
-
-    fn install(&self, host: &Host, grants: Vec<Grant>) -> Result<(), mcp_host::Error> {
         let old = self.current.read().clone();
-        let mut known: HashMap<_, _> =
-            old.values().map(|e| (e.agent.agent_id(), &e.agent)).collect();
-        let (mut new, mut updates) = (HashMap::new(), Vec::new());
-        for Grant { place, agent, token } in grants {
-            let id = agent.id().map(str::to_owned);
-            let agent = match known.get(&id.as_deref()).copied() {
-                Some(handle) => {
-                    updates.push((handle, agent));
-                    handle.clone()
-                }
-                None => host.agent(agent)?,
-            };
-            let is_same =
-                |e: &&Arc<Endpoint>| e.token == token && e.agent.agent_id() == id.as_deref();
-            let kept = old.get(&place).filter(is_same).cloned();
-            let fresh = || Arc::new(Endpoint { agent, owner: Arc::default(), token });
-            new.insert(place, kept.unwrap_or_else(fresh));
+        let staying: HashSet<_> = grants.iter().map(|grant| grant.agent.id()).collect();
+        for endpoint in old.values().filter(|it| !staying.contains(&it.agent.agent_id())) {
+            reload = reload.remove_agent(&endpoint.agent);
         }
-        // Last, so that an agent which the host refuses leaves the others as they were.
-        for (handle, agent) in updates {
-            known.remove(&handle.agent_id());
-            handle.update(agent)?;
+        for grant in &grants {
+            reload = reload.agent(grant.agent.clone());
         }
-        *self.current.write() = new.clone();
-        for (place, endpoint) in &old {
-            if new.get(place).is_none_or(|kept| !Arc::ptr_eq(kept, endpoint)) {
-                endpoint.owner.revoked.cancel();
-            }
-        }
-        known.into_values().cloned().for_each(close);
-        Ok(())
-    }
-}
+        let prepared = host.prepare(reload)?;
 
-/// Frees the agent's id at once. A task then waits until its calls have ended.
-fn close(agent: AgentHandle) {
-    // The host logs what it fails to clean up.
-    let mut closing = Box::pin(async move { drop(agent.close().await) });
-    if (&mut closing).now_or_never().is_none()
-        && let Ok(runtime) = tokio::runtime::Handle::try_current()
-    {
-        runtime.spawn(closing);
+        let is_same = |old: &Endpoint, new: &Grant| {
+            old.token == new.token && old.agent.agent_id() == new.agent.id()
+        };
+        let kept: HashMap<_, _> = (grants.iter())
+            .filter_map(|grant| {
+                Some((&grant.place, old.get(&grant.place).filter(|it| is_same(it, grant))?))
+            })
+            .collect();
+        // No request is authenticated between the host's change and ours.
+        let mut current = self.current.write();
+        for (_, endpoint) in old.iter().filter(|(place, _)| !kept.contains_key(place)) {
+            endpoint.owner.revoked.cancel();
+        }
+        current.clear();
+        let mut agents = prepared.commit();
+        // Any before these were in `reload` already.
+        let agents = agents.split_off(agents.len() - grants.len());
+        for (Grant { place, token, .. }, agent) in grants.iter().zip(agents.clone()) {
+            let owner = kept.get(place).map(|it| Arc::clone(&it.owner)).unwrap_or_default();
+            current
+                .insert(place.clone(), Arc::new(Endpoint { agent, owner, token: token.clone() }));
+        }
+        Ok(agents)
     }
 }

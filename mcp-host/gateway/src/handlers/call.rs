@@ -1,79 +1,217 @@
 //! Calls, prompts, reads and completions: the requests that go to one server.
 
-use mcp_host::protocol::RpcError;
-use mcp_host::{ErrorKind, PromptResult, RawObject, ResourceResult, Server, Step, ToolResult};
+use std::time::Duration;
+
+use futures_util::future::join_all;
+use mcp_host::{
+    Error, ErrorKind, PromptResult, RawObject, ResourceResult, RpcError, Server, ServerState, Step,
+    Tool, ToolResult,
+};
 use serde_json::json;
 use serde_json::value::RawValue;
+use tokio::time::{sleep, timeout};
 
 use super::client::Client;
-use super::resources;
-use crate::protocol::{Failure, Method, Request, mirrored, results, wire};
-use crate::state::{Ending, Event, RequestState, Resumed, State, UpstreamCall};
+use super::{outcome, questions, resources};
+use crate::protocol::url_elicitation::{self, Pages};
+use crate::protocol::{Failure, Method, Request, mirrored, results, uris, wire};
+use crate::state::{Elicitation, Event, RequestState, Resumed, UpstreamCall};
+
+/// While the user is at a legacy server's page, the request is tried again after these pauses.
+/// Then the client is told to come back.
+const VISIT_PAUSES: [Duration; 3] =
+    [Duration::from_secs(1), Duration::from_secs(3), Duration::from_secs(6)];
+
+/// How a request ended at its server.
+enum End {
+    Result(String),
+    Error(Error, Server),
+}
 
 pub(super) async fn call(request: &Request, client: &Client) -> Result<String, Failure> {
-    let (State { parking, limits, .. }, caller) = (&*client.state, &client.caller);
-    let state = request.request_state.as_deref().filter(|_| request.is_modern);
-    let mut call = match state.map(RequestState::read) {
-        Some(RequestState::Parked(ticket)) => match parking.resume(ticket, request, caller)? {
-            Resumed::Answered(call) => call,
-            Resumed::AskAgain(result) => return Ok(result),
-        },
-        Some(RequestState::Upstream(state)) => send(request, Some(state), client).await?,
+    let state =
+        request.request_state.as_deref().filter(|_| request.is_modern()).map(RequestState::read);
+    let (mut visited, mut pauses) = (None, VISIT_PAUSES.into_iter());
+    let mut call = match state {
+        Some(RequestState::Parked(ticket)) => {
+            match client.state.parking.resume(ticket, request, &client.caller)? {
+                Resumed::Answered(call) => call,
+                Resumed::AskAgain(result) => return Ok(result),
+            }
+        }
+        Some(RequestState::Visiting(digest)) => {
+            if request.input_responses.as_deref().is_some_and(url_elicitation::is_declined) {
+                let message = "the server needs a visit to a page first, which the user declined";
+                return Err(Failure::of_kind(
+                    ErrorKind::Unanswered,
+                    RpcError::INTERNAL_ERROR,
+                    message,
+                ));
+            }
+            visited = Some(digest);
+            send(request, None, client).await?
+        }
+        Some(RequestState::Upstream(state)) => send(request, Some(Some(state)), client).await?,
+        None if request.is_modern() && request.input_responses.is_some() => {
+            send(request, Some(None), client).await?
+        }
         None => send(request, None, client).await?,
     };
     loop {
+        let (error, server) = match relay(call, request, client).await? {
+            End::Result(result) => return Ok(result),
+            End::Error(error, server) => (error, server),
+        };
+        let pages = error.rpc_error().and_then(Pages::of);
+        if let (Some(pages), Some(session)) = (&pages, &client.session) {
+            for id in pages.members("elicitationId") {
+                session.expect_completion(Elicitation::new(&client.caller, server.id(), id));
+            }
+        }
+        let can_ask = request.is_modern() && request.capabilities.url;
+        let Some(pages) = pages.filter(|_| can_ask) else {
+            return Err(outcome::failure(error, &server, request));
+        };
+        let digest = pages.digest();
+        let questions = match (visited == Some(&digest), pauses.next()) {
+            (true, Some(pause)) => {
+                sleep(pause).await;
+                call = Box::pin(send(request, None, client)).await?;
+                continue;
+            }
+            (true, None) => Vec::new(),
+            (false, _) => pages.into_questions(),
+        };
+        return Ok(results::input_required(&RequestState::visiting(&digest), &questions));
+    }
+}
+
+/// Passes on what the server says, until the call ends or has to be parked.
+async fn relay(mut call: UpstreamCall, request: &Request, client: &Client) -> Result<End, Failure> {
+    // The URL elicitations that only the gateway has an id for.
+    let mut own_ids = Vec::new();
+    let ending = loop {
         match (call.next().await, &client.session) {
-            (Event::End(ending), _) => return conclude(ending, request),
+            (Event::End(ending), _) => break ending,
             (Event::Notification(message), _) => drop(client.outbox.send(message).await),
-            (Event::Question(question, answerer, keeper), Some(session)) if !request.is_modern => {
+            (Event::Question(question, answerer, keeper), Some(session))
+                if !request.is_modern() =>
+            {
+                let (params, id) = questions::params(&question, request.version);
+                own_ids.extend(id);
+                session.expect_completion(Elicitation::named_by(&question));
                 // Boxed, to keep the future of every call small.
-                if let Some(open) = Box::pin(session.ask(&client.outbox, &question, answerer)).await
-                {
+                let asking = session.ask(&client.outbox, question.method(), params, answerer);
+                if let Some(open) = Box::pin(asking).await {
                     let _ = keeper.send(open);
                 }
             }
             (Event::Question(question, answerer, _), _) => {
-                return parking.park(call, (&question, answerer), request, caller, limits);
+                let parking = &client.state.parking;
+                return parking
+                    .park(call, &question, answerer, request, &client.caller)
+                    .map(End::Result);
             }
+        }
+    };
+    for id in own_ids {
+        let _ = client.outbox.send(url_elicitation::completion(&id)).await;
+    }
+    let server = match (call.server, &ending) {
+        (Some(server), _) => server,
+        (None, Err(error)) => return Err(error.clone().into()),
+        // A reload added it just as the call began.
+        (None, Ok(_)) => client
+            .caller
+            .server_of(request.subject()?)
+            .map_err(|error| Failure::from(error).after_start())?,
+    };
+    match ending {
+        Ok(Step::Complete(result)) => {
+            Ok(End::Result(outcome::result(&result, &server, request, client)))
+        }
+        Ok(Step::InputRequired(input)) => Ok(End::Result(RequestState::relay(&input))),
+        Ok(_) => {
+            let message = "its result is of an unknown type";
+            Err(Failure::of_kind(ErrorKind::Protocol, RpcError::INTERNAL_ERROR, message)
+                .after_start())
+        }
+        Err(error) => Ok(End::Error(error, server)),
+    }
+}
+
+/// `round` is the server's state, if the request answers its `input_required`.
+async fn send(
+    request: &Request,
+    round: Option<Option<&str>>,
+    client: &Client,
+) -> Result<UpstreamCall, Failure> {
+    let (subject, arguments) = (request.subject()?, &request.arguments);
+    macro_rules! start {
+        ($server:expr, $upstream:expr, $result:ty) => {{
+            let mut upstream = $upstream;
+            if let Some(state) = round {
+                upstream = upstream.resume(state, &request.input_responses);
+            }
+            let sending = (&client.state.sending, client.caller.agent_id());
+            Ok(UpstreamCall::new($server, upstream, <$result>::into_raw, request, sending))
+        }};
+    }
+    match request.method {
+        Method::CallTool => {
+            let (server, is_own_name) = locate_tool(subject, request, client).await?;
+            let named = server.as_ref().filter(|_| is_own_name);
+            check_parameters(request, named, client).await?;
+            let upstream = match named {
+                Some(server) => server.call(subject, arguments),
+                None => client.caller.call(subject, arguments),
+            };
+            start!(server, upstream, ToolResult)
+        }
+        Method::GetPrompt => {
+            let (server, name) = Box::pin(locate_prompt(subject, client)).await?;
+            start!(Some(server), server.get_prompt(&name, arguments), PromptResult)
+        }
+        _ => {
+            let (server, uri) = Box::pin(resources::locate(subject, client)).await?;
+            start!(Some(server), server.read_resource(uri), ResourceResult)
         }
     }
 }
 
-async fn send(
+/// The server of a tool, and whether `name` is that server's own name for it. A call that has no
+/// server is left to fail in the host, so that the trace has it.
+async fn locate_tool(
+    name: &str,
     request: &Request,
-    state: Option<&str>,
     client: &Client,
-) -> Result<UpstreamCall, Failure> {
-    let (subject, arguments) = (request.subject()?, &request.arguments);
-    Ok(match request.method {
-        Method::CallTool => {
-            let server = client.sole_server()?;
-            check_parameters(request, server.as_ref(), client).await?;
-            let call = match server {
-                Some(server) => server.call(subject, arguments),
-                None => client.caller.call(subject, arguments),
-            };
-            UpstreamCall::new(call, ToolResult::into_raw, request, state)
+) -> Result<(Option<Server>, bool), Failure> {
+    if let Some(server) = client.sole_server()? {
+        return Ok((Some(server), true));
+    }
+    let server = client.caller.server_of(name).ok();
+    if server.is_none() && request.capabilities.apps {
+        return Ok((Box::pin(locate_for_view(name, client)).await, true));
+    }
+    Ok((server, false))
+}
+
+/// A view of MCP Apps calls its server's tools by their own names. They are found where just one
+/// connected server has both views and such a tool.
+async fn locate_for_view(name: &str, client: &Client) -> Option<Server> {
+    let mut servers = client.servers().ok()?;
+    servers.retain(|server| matches!(server.state(), ServerState::Connected(_)));
+    let lists = join_all(servers.iter().map(Server::tools));
+    let lists = timeout(client.state.limits.list_timeout, lists).await.ok()?;
+    let mut found = Vec::new();
+    for (server, tools) in servers.into_iter().zip(lists) {
+        let tools = tools.ok()?;
+        let has_view = |tool: &Tool| !uris::views(tool.raw()).is_empty();
+        if tools.iter().any(|tool| tool.name() == name) && tools.iter().any(has_view) {
+            found.push(server);
         }
-        Method::GetPrompt => {
-            let (server, name) = Box::pin(locate_prompt(subject, client)).await?;
-            UpstreamCall::new(
-                server.get_prompt(&name, arguments),
-                PromptResult::into_raw,
-                request,
-                state,
-            )
-        }
-        _ => {
-            let server = Box::pin(resources::locate(subject, client)).await?;
-            UpstreamCall::new(
-                server.read_resource(subject),
-                ResourceResult::into_raw,
-                request,
-                state,
-            )
-        }
-    })
+    }
+    if found.len() == 1 { found.pop() } else { None }
 }
 
 /// The server of a prompt, and the name that it knows it by.
@@ -96,7 +234,12 @@ pub(super) async fn complete(request: &Request, client: &Client) -> Result<Strin
             reference.insert("name".into(), name.into());
             server
         }
-        (Some("ref/resource"), _, Some(uri)) => resources::locate(uri, client).await?,
+        (Some("ref/resource"), _, Some(uri)) => {
+            let (server, uri) = resources::locate(uri, client).await?;
+            let uri = uri.into();
+            reference.insert("uri".into(), uri);
+            server
+        }
         _ => return Err(unnamed()),
     };
     wire::set(&mut params, "ref", &reference);
@@ -106,7 +249,7 @@ pub(super) async fn complete(request: &Request, client: &Client) -> Result<Strin
     } else {
         wire::raw(&json!({"completion": {"values": []}}))
     };
-    conclude(Ok(Step::Complete(result)), request)
+    Ok(outcome::result(&result, &server, request, client))
 }
 
 async fn check_parameters(
@@ -125,25 +268,14 @@ async fn check_parameters(
             mirrored::check_parameters(stated, &tool, arguments)
         }
         // The call fails in the same way, and then the trace has it.
-        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::Refused) => Ok(()),
+        Err(error)
+            if matches!(
+                error.kind(),
+                ErrorKind::NotFound | ErrorKind::Refused | ErrorKind::Denied
+            ) =>
+        {
+            Ok(())
+        }
         Err(error) => Err(error.into()),
     }
-}
-
-fn conclude(ending: Ending, request: &Request) -> Result<String, Failure> {
-    let result = match ending? {
-        Step::Complete(result) => result,
-        Step::InputRequired(input) => return Ok(RequestState::relay(&input)),
-        _ => {
-            let message = "its result is of an unknown type";
-            return Err(Failure::of_kind(ErrorKind::Protocol, RpcError::INTERNAL_ERROR, message)
-                .after_start());
-        }
-    };
-    let result = RawObject::parse(&result).unwrap_or_default();
-    Ok(match request.method {
-        _ if !request.is_modern => results::for_legacy(result),
-        Method::ReadResource => results::cacheable(result),
-        _ => results::complete(result),
-    })
 }

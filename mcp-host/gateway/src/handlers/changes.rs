@@ -1,23 +1,27 @@
 //! Tells clients of changed lists and updated resources, in either era.
 
+use std::convert::Infallible;
+use std::future::pending;
 use std::slice::from_ref;
 use std::sync::Arc;
 
 use futures_util::future::join_all;
-use futures_util::stream::{self, select_all};
+use futures_util::stream::{self, BoxStream, select_all};
 use futures_util::{FutureExt, Stream, StreamExt};
 use mcp_host::protocol::RequestId;
-use mcp_host::{Change, ListChange, ResourceUpdate, ServerState, Subscription, Watch};
+use mcp_host::{Change, ListChange, ServerState, Watch};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::time::timeout;
 
 use super::client::Client;
-use super::resources;
-use crate::protocol::{Failure, Request, wire};
+use super::{handshake, resources};
+use crate::protocol::{Failure, Line, Request, uris, url_elicitation, wire};
 use crate::state::{Arrivals, Session};
 
 const SUBSCRIPTION_ID: &str = "io.modelcontextprotocol/subscriptionId";
+/// A subscription keeps its URI.
+const URI_BYTES: usize = 8 << 10;
 const LISTS: [Change; 3] = [Change::Tools, Change::Prompts, Change::Resources];
 
 #[derive(Deserialize)]
@@ -70,17 +74,38 @@ pub(super) async fn listen(
 /// session's earlier stream.
 pub(crate) fn notify_session(
     session: Arc<Session>,
-    client: Client,
+    mut client: Client,
 ) -> impl Future<Output = Result<(), Failure>> {
+    if let Some(settings) = session.settings() {
+        handshake::declare(&settings.capabilities, settings.caller, &mut client);
+    }
     let (feed, replaced) = (Feed::new(client.clone()), session.replace_stream());
     async move {
-        let _permit = client.state.streams.acquire()?;
+        let _permit = client.state.streams.acquire(client.caller.agent_id(), 1)?;
         let updates = stream::poll_fn(|cx| session.poll_update(cx).map(Some));
-        replaced
-            .run_until_cancelled(async { tokio::join!(feed.run(updates), follow(&client)) })
-            .await;
+        let running = async { tokio::join!(feed.run(updates), follow(&client)) };
+        let completions = pass_on_completions(&session, &client);
+        tokio::select! {
+            _ = running => {}
+            never = completions => match never {},
+            () = replaced.cancelled() => {}
+        }
         Ok(())
     }
+}
+
+async fn pass_on_completions(session: &Session, client: &Client) -> Infallible {
+    if session.settings().is_some_and(|it| it.capabilities.url) {
+        let mut all = client.state.completions.subscribe();
+        loop {
+            if let Ok(done) = all.recv().await
+                && session.take_completion(&done)
+            {
+                let _ = client.outbox.send(url_elicitation::completion(&done.id)).await;
+            }
+        }
+    }
+    pending().await
 }
 
 pub(super) async fn subscribe(
@@ -89,12 +114,27 @@ pub(super) async fn subscribe(
     client: &Client,
 ) -> Result<(), Failure> {
     let limit = client.state.limits.subscriptions;
-    let is_kept = session.subscribe(uri, subscription(uri, client).await?, limit);
+    let is_kept = session.has_room_for(uri, limit)
+        && session.subscribe(uri, subscription(uri, client).await?, limit);
     if is_kept { Ok(()) } else { Err(too_many_subscriptions(limit)) }
 }
 
-async fn subscription(uri: &str, client: &Client) -> Result<Subscription, Failure> {
-    Ok(resources::locate(uri, client).await?.subscribe(uri).await?)
+/// The URIs of a resource's updates, in the client's spelling.
+async fn subscription(uri: &str, client: &Client) -> Result<BoxStream<'static, String>, Failure> {
+    if uri.len() > URI_BYTES {
+        return Err(Failure::invalid_params(format!("`uri` is longer than {URI_BYTES} bytes")));
+    }
+    let permit = client.state.subscriptions.acquire(client.caller.agent_id(), 1)?;
+    let (server, own) = resources::locate(uri, client).await?;
+    let qualifier = (own != uri).then(|| server.id().to_owned());
+    let updates = server.subscribe(own).await?.map(move |update| {
+        let _held = &permit;
+        match &qualifier {
+            Some(server_id) => uris::qualify(server_id, update.uri()),
+            None => update.uri().to_owned(),
+        }
+    });
+    Ok(updates.boxed())
 }
 
 fn too_many_subscriptions(limit: usize) -> Failure {
@@ -128,7 +168,7 @@ impl Feed {
     }
 
     /// It ends with the client, its agent, its token or the gateway.
-    async fn run(mut self, mut updates: impl Stream<Item = ResourceUpdate> + Unpin) {
+    async fn run(mut self, mut updates: impl Stream<Item = String> + Unpin) {
         let Client { outbox, owner, draining, .. } = self.client.clone();
         let feed = async {
             loop {
@@ -138,9 +178,9 @@ impl Feed {
                         None => return,
                     },
                     late = self.late.next() => self.announce(late.as_ref().map_or(&LISTS, from_ref)),
-                    Some(update) = updates.next() => {
+                    Some(uri) = updates.next() => {
                         let mut params = self.params.clone();
-                        params["uri"] = update.uri().into();
+                        params["uri"] = uri.into();
                         vec![wire::notification("notifications/resources/updated", &params)]
                     }
                 };
@@ -158,7 +198,7 @@ impl Feed {
     }
 
     /// A reload changes many servers at once, and the client needs to hear of each list once.
-    fn changed_lists(&mut self, first: ListChange) -> Vec<String> {
+    fn changed_lists(&mut self, first: ListChange) -> Vec<Line> {
         let only_server = self.client.state.only_server.as_deref();
         let waiting = std::iter::from_fn(|| self.watch.changed().now_or_never().flatten());
         let changes = std::iter::once(first).chain(waiting);
@@ -168,7 +208,7 @@ impl Feed {
         self.announce(&changed)
     }
 
-    fn announce(&self, changed: &[Change]) -> Vec<String> {
+    fn announce(&self, changed: &[Change]) -> Vec<Line> {
         let announce = |list: &Change| {
             wire::notification(
                 &format!("notifications/{}/list_changed", list.capability()),

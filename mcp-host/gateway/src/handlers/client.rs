@@ -1,27 +1,50 @@
 use std::sync::Arc;
+use std::time::Duration;
 
-use mcp_host::{Caller, Server, config};
+use bytes::Bytes;
+use mcp_host::{Caller, Server, ServerState, config};
 use tokio::sync::mpsc;
+use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use crate::protocol::Failure;
+use crate::protocol::{Failure, Line, wire};
 use crate::state::{Owner, Session, State};
+
+const LOGIN_POLL: Duration = Duration::from_millis(500);
 
 /// Where a message came from.
 #[derive(Clone)]
 pub(crate) struct Client {
     pub(crate) state: Arc<State>,
     pub(crate) caller: Caller,
+    /// Whether it is the one client of a gateway on stdio, and so the operator.
+    pub(crate) is_operator: bool,
     pub(crate) owner: Arc<Owner>,
     /// A stdio client always has one. An HTTP client has one if it is legacy.
     pub(crate) session: Option<Arc<Session>>,
     /// Takes the messages that go to the client before the response.
-    pub(crate) outbox: mpsc::Sender<String>,
+    pub(crate) outbox: mpsc::Sender<Line>,
     /// Cancelled when the transport takes no new requests.
     pub(crate) draining: Arc<CancellationToken>,
 }
 
 impl Client {
+    /// Counts a large result against `sending_bytes` until the client has read it.
+    pub(super) fn count(&self, result: Bytes) -> Result<Bytes, Failure> {
+        if result.len() < wire::SMALL_BYTES {
+            return Ok(result);
+        }
+        self.state.sending.count(self.caller.agent_id(), result)
+    }
+
+    /// How long to wait for a server's list. Many clients list only once.
+    pub(super) fn list_timeout(&self, server: &Server) -> Duration {
+        match server.state() {
+            ServerState::Ready | ServerState::Connecting => self.state.limits.startup_timeout,
+            _ => self.state.limits.list_timeout,
+        }
+    }
+
     /// The server that is served alone, if one is.
     pub(super) fn sole_server(&self) -> Result<Option<Server>, Failure> {
         Ok(self.state.only_server.as_deref().map(|id| self.caller.server(id)).transpose()?)
@@ -35,5 +58,25 @@ impl Client {
         let mut servers = self.caller.servers();
         servers.retain(|server| server.resolution().state() == config::State::Ready);
         Ok(servers)
+    }
+}
+
+/// Awaits `work`, but gives up if the server's login is still going on after `patience`. It may
+/// be waiting for a person.
+pub(super) async fn unless_logging_in<T>(
+    server: &Server,
+    patience: Duration,
+    work: impl Future<Output = T>,
+) -> Option<T> {
+    let logging_in = async {
+        sleep(patience).await;
+        while !server.is_logging_in() {
+            sleep(LOGIN_POLL).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        outcome = work => Some(outcome),
+        () = logging_in => None,
     }
 }

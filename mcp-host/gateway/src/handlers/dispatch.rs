@@ -3,9 +3,9 @@
 use std::future::ready;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use futures_util::FutureExt;
 use futures_util::future::{Abortable, join_all};
-use http::StatusCode;
 use mcp_host::LogLevel;
 use mcp_host::protocol::{BoxFuture, Message, RequestId, RpcError};
 use serde::Deserialize;
@@ -14,6 +14,8 @@ use super::client::Client;
 use super::{call, changes, handshake, lists};
 use crate::protocol::{Failure, Incoming, ListKind, Method, Reply, Request, wire};
 use crate::state::{Outcome, State};
+
+const ROOTS_CHANGED: &str = "notifications/roots/list_changed";
 
 /// The work on a request. It gives no reply if the client has cancelled.
 pub(crate) type Work = BoxFuture<'static, Option<Reply>>;
@@ -31,7 +33,13 @@ pub(crate) fn receive(incoming: Incoming, client: Client) -> Option<Work> {
 
 fn receive_one(message: Message, client: Client) -> Option<Work> {
     let Message::Request { id, method, params } = message else {
-        client.session?.receive(message);
+        let session = client.session?;
+        if matches!(&message, Message::Notification { method, .. } if method == ROOTS_CHANGED)
+            && let Some(own) = session.settings().and_then(|settings| settings.caller)
+        {
+            own.roots_changed();
+        }
+        session.receive(message);
         return None;
     };
     Some(match Request::read(&method, params, None) {
@@ -48,13 +56,19 @@ pub(crate) fn refuse(state: &State, id: &RequestId, method: Method, failure: Fai
     failure.reply(Some(id))
 }
 
-pub(crate) fn start(id: RequestId, mut request: Request, client: Client) -> Work {
+pub(crate) fn start(id: RequestId, mut request: Request, mut client: Client) -> Work {
+    if let Err(failure) = handshake::apply(&mut request, &mut client) {
+        return ready(Some(refuse(
+            &client.state,
+            &id,
+            request.method,
+            failure.for_revision(request.version),
+        )))
+        .boxed();
+    }
     let Some(session) = &client.session else {
         return answer(id, request, client).map(Some).boxed();
     };
-    if let Err(failure) = handshake::apply(session, &mut request) {
-        return ready(Some(refuse(&client.state, &id, request.method, failure))).boxed();
-    }
     let (running, cancellation) = session.begin(&id);
     Box::pin(async move {
         let _running = running;
@@ -68,24 +82,27 @@ async fn answer(id: RequestId, request: Request, client: Client) -> Reply {
     match handle(&id, &request, &client).await {
         Ok(result) => {
             record.outcome = Outcome::Ok;
-            Reply { status: StatusCode::OK, json: wire::response(&id, &result) }
+            wire::response(&id, result)
         }
         Err(failure) => {
             record.outcome = Outcome::Error;
-            failure.for_era(request.is_modern).reply(Some(&id))
+            failure.for_audience(client.is_operator).for_revision(request.version).reply(Some(&id))
         }
     }
 }
 
-async fn handle(id: &RequestId, request: &Request, client: &Client) -> Result<String, Failure> {
+async fn handle(id: &RequestId, request: &Request, client: &Client) -> Result<Bytes, Failure> {
     let State { streams, requests, .. } = &*client.state;
-    let _permit = if request.method == Method::Listen { streams } else { requests }.acquire()?;
-    match request.method {
-        Method::CallTool | Method::GetPrompt | Method::ReadResource => {
-            call::call(request, client).await
+    let bound = if request.method == Method::Listen { streams } else { requests };
+    let _permit = bound.acquire(client.caller.agent_id(), 1)?;
+    // The others are boxed, to keep the future of every call small.
+    match (request.method, ListKind::of(request.method)) {
+        (Method::CallTool | Method::GetPrompt | Method::ReadResource, _) => {
+            let result = wire::one_line(call::call(request, client).await?);
+            client.count(result).map_err(Failure::after_start)
         }
-        // Boxed, to keep the future of every call small.
-        _ => Box::pin(handle_other(id, request, client)).await,
+        (_, Some(kind)) => Box::pin(lists::list(kind, request, client)).await,
+        _ => client.count(wire::one_line(Box::pin(handle_other(id, request, client)).await?)),
     }
 }
 
@@ -98,14 +115,11 @@ async fn handle_other(
     struct SetLevel {
         level: LogLevel,
     }
-    if let Some(kind) = ListKind::of(request.method) {
-        return lists::list(kind, request, client).await;
-    }
-    match (request.method, client.session.as_deref().filter(|_| !request.is_modern)) {
+    match (request.method, client.session.as_deref().filter(|_| !request.is_modern())) {
         (Method::Complete, _) => return call::complete(request, client).await,
         (Method::Discover, None) => return Ok(handshake::discover(client).await),
         (Method::Listen, None) => return changes::listen(id, request, client).await,
-        (Method::Initialize, Some(_)) => return handshake::initialize(request, client).await,
+        (Method::Initialize, Some(_)) => return Ok(handshake::initialize(request, client).await),
         (Method::Ping, Some(_)) => {}
         (Method::SetLevel, Some(session)) => {
             session.set_log_level(request.params::<SetLevel>()?.level)

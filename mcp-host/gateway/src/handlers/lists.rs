@@ -1,94 +1,113 @@
 //! Merges the servers' lists, without waiting long for any of them.
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
-use futures_util::TryFutureExt;
+use bytes::Bytes;
+use futures_util::FutureExt;
 use futures_util::future::join_all;
 use mcp_host::{Error, ErrorKind, RawObject, Server};
-use serde_json::value::RawValue;
+use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
-use super::client::Client;
-use crate::protocol::{Failure, ListKind, Request, results, wire};
-use crate::state::{CallerKey, Item, Items};
+use super::client::{Client, unless_logging_in};
+use crate::protocol::{Failure, ListKind, Request, definitions, results, uris, wire};
+use crate::state::{CallerKey, List, ListKey, Rendered};
 
 pub(super) async fn list(
     kind: ListKind,
     request: &Request,
     client: &Client,
-) -> Result<String, Failure> {
+) -> Result<Bytes, Failure> {
     if request.params::<RawObject>()?.get_as::<String>("cursor").is_some_and(|c| !c.is_empty()) {
         return Err(Failure::invalid_params("`cursor` is unknown: every list is one page"));
     }
-    let (servers, mut lists) = (client.servers()?, Vec::new());
+    let (state, caller) = (&client.state, &client.caller);
+    let (servers, is_merged, mut lists) =
+        (client.servers()?, state.only_server.is_none(), Vec::new());
     for outcome in join_all(servers.iter().map(|server| in_time(kind, server, client))).await {
         match outcome {
-            Ok(items) => lists.push(items),
-            Err(error)
-                if client.state.only_server.is_some() || error.kind() == ErrorKind::Overloaded =>
-            {
+            Ok(list) => lists.extend(list),
+            Err(error) if !is_merged || error.kind() == ErrorKind::Overloaded => {
                 return Err(error.into());
             }
-            Err(error) => warn(client.caller.agent_id(), &error),
+            Err(error) => warn(caller.agent_id(), &error),
         }
     }
-    let (mut keys, mut definitions) = (HashSet::new(), Vec::new());
-    for (key, definition) in lists.iter().flat_map(|items| items.iter()) {
-        let mut definition: RawObject = serde_json::from_str(definition).unwrap_or_default();
-        // A legacy client rejects the whole list if one tool's output is not an object.
-        definition
-            .retain(|key, value| request.is_modern || key != "outputSchema" || is_object(value));
-        if keys.insert(key) {
-            definitions.push(definition);
+    let (lists, versions): (Arc<[List]>, _) =
+        (lists.clone().into(), lists.iter().map(List::version).collect());
+    let mut key = ListKey { kind, is_modern: request.is_modern(), versions, qualified: Vec::new() };
+    let (mut rendered, mut is_new) = rendering(&key, &lists, client).await;
+    for (position, (server_id, uri)) in rendered.uris.iter().enumerate() {
+        if is_merged && !state.uri_owners.claim(caller, server_id, uri, kind == ListKind::Templates)
+        {
+            key.qualified.push(position);
         }
     }
-    let mut result = RawObject::default();
-    wire::set(&mut result, kind.member(), &definitions);
-    Ok(if request.is_modern { results::cacheable(result) } else { wire::text(&result) })
+    if !key.qualified.is_empty() {
+        (rendered, is_new) = rendering(&key, &lists, client).await;
+    }
+    // A kept list takes no more memory for being sent again.
+    if is_new { client.count(rendered.result.clone()) } else { Ok(rendered.result.clone()) }
 }
 
-async fn in_time(kind: ListKind, server: &Server, client: &Client) -> Result<Items, Error> {
-    let (state, key) =
-        (&client.state, (CallerKey::of(&client.caller), server.id().to_owned(), kind));
-    if let Some(items) = state.slow_lists.awaited(&key, server) {
-        return Ok(items);
+async fn in_time(kind: ListKind, server: &Server, client: &Client) -> Result<Option<List>, Error> {
+    let slow_lists = &client.state.slow_lists;
+    let key = (CallerKey::of(&client.caller), server.id().to_owned(), kind);
+    if let Some(stand_in) = slow_lists.awaited(&key, server) {
+        return Ok(stand_in);
     }
-    let mut fetch = Box::pin(fetch(kind, server.clone(), state.only_server.is_none()));
-    if let Ok(outcome) = timeout(state.limits.list_timeout, &mut fetch).await {
-        state.slow_lists.forget(&key);
-        return outcome;
+    let mut fetch = Box::pin(List::fetch(kind, server.clone()));
+    let waiting = unless_logging_in(server, client.state.limits.list_timeout, &mut fetch);
+    if let Ok(Some(outcome)) = timeout(client.list_timeout(server), waiting).await {
+        slow_lists.forget(&key);
+        return outcome.map(Some);
     }
     let agent = key.0.agent.clone();
-    let fetch = fetch.unwrap_or_else(move |error| {
-        warn(agent.as_deref(), &error);
-        Items::default()
-    });
-    Ok(state.slow_lists.wait_for(key, server, fetch))
+    let fetch = fetch.map(move |list| list.inspect_err(|error| warn(agent.as_deref(), error)).ok());
+    Ok(slow_lists.wait_for(key, server, fetch))
 }
 
-async fn fetch(kind: ListKind, server: Server, is_merged: bool) -> Result<Items, Error> {
-    let item = |key: &str, definition: &RawValue| -> Item { (key.into(), definition.get().into()) };
-    macro_rules! renamed {
-        ($item:ident) => {{
-            let name = if is_merged { $item.catalogue_name() } else { $item.name() };
-            item(name, &$item.definition_as(name))
-        }};
+/// The merged list, and whether it had to be made.
+async fn rendering(key: &ListKey, lists: &Arc<[List]>, client: &Client) -> (Arc<Rendered>, bool) {
+    let mut is_new = false;
+    let making = async {
+        is_new = true;
+        let (key, lists, is_merged) =
+            (key.clone(), Arc::clone(lists), client.state.only_server.is_none());
+        // Thousands of definitions take long enough to hold up other requests.
+        spawn_blocking(move || render(&key, &lists, is_merged)).await.expect("rendering can't fail")
+    };
+    (client.state.rendered_lists.get(key.clone(), making).await, is_new)
+}
+
+fn render(key: &ListKey, lists: &[List], is_merged: bool) -> Rendered {
+    let (mut names, mut all_uris, mut mended) = (HashSet::new(), Vec::new(), Vec::new());
+    for (server_id, name, definition) in lists.iter().flat_map(|list| list.items(is_merged)) {
+        if matches!(key.kind, ListKind::Tools | ListKind::Prompts) && !names.insert(name) {
+            continue;
+        }
+        let mut definition = RawObject::parse(&definition).unwrap_or_default();
+        definitions::mend(key.kind, &mut definition, name, key.is_modern);
+        let mut rename = |uri: &str| {
+            let is_qualified = key.qualified.binary_search(&all_uris.len()).is_ok();
+            all_uris.push((server_id.to_owned(), uri.to_owned()));
+            is_qualified.then(|| uris::qualify(server_id, uri))
+        };
+        match key.kind {
+            ListKind::Tools => uris::rename_views(&mut definition, &mut rename),
+            ListKind::Prompts => {}
+            ListKind::Resources => _ = uris::rename_member(&mut definition, "uri", &mut rename),
+            ListKind::Templates => {
+                _ = uris::rename_member(&mut definition, "uriTemplate", &mut rename)
+            }
+        }
+        mended.push(definition.to_raw());
     }
-    Ok(match kind {
-        ListKind::Tools => server.tools().await?.iter().map(|tool| renamed!(tool)).collect(),
-        ListKind::Prompts => server.prompts().await?.iter().map(|it| renamed!(it)).collect(),
-        ListKind::Resources => {
-            server.resources().await?.iter().map(|r| item(r.uri(), r.raw())).collect()
-        }
-        ListKind::Templates => {
-            let templates = server.resource_templates().await?;
-            templates.iter().map(|t| item(t.uri_template(), t.raw())).collect()
-        }
-    })
-}
-
-fn is_object(schema: &RawValue) -> bool {
-    RawObject::parse(schema).is_some_and(|schema| schema.get_as("type") == Some("object"))
+    let mut result = RawObject::default();
+    wire::set(&mut result, key.kind.member(), &mended);
+    let result = if key.is_modern { results::cacheable(result) } else { wire::text(&result) };
+    Rendered { result: wire::one_line(result), uris: all_uris }
 }
 
 fn warn(agent: Option<&str>, error: &Error) {

@@ -6,6 +6,8 @@ mod client;
 mod dispatch;
 mod handshake;
 mod lists;
+mod outcome;
+mod questions;
 mod resources;
 
 pub(crate) use self::changes::notify_session;

@@ -1,12 +1,13 @@
-//! Finds the server of a resource. URIs keep their spelling, since results link to them.
+//! Finds the server of a resource. A URI keeps its spelling unless it could be another server's,
+//! since texts and other programs refer to it.
 
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
-use mcp_host::{Error, ErrorKind, Server, ServerState};
+use mcp_host::{Error, ErrorKind, Server, ServerState, Tool};
 use tokio::time::timeout;
 
 use super::client::Client;
-use crate::protocol::{Failure, RESOURCE_NOT_FOUND};
+use crate::protocol::{Failure, RESOURCE_NOT_FOUND, uris};
 
 /// Why a server may be the one, from the weakest reason to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -18,13 +19,46 @@ enum Claim {
     Listed,
 }
 
-pub(super) async fn locate(uri: &str, client: &Client) -> Result<Server, Failure> {
+/// The spelling in which a URI from a result leads back to its server, if that is another.
+pub(super) fn hand_out(server: &Server, uri: &str, client: &Client) -> Option<String> {
+    // A server without resources can only be linking to something elsewhere.
+    let is_foreign =
+        matches!(server.state(), ServerState::Connected(it) if !it.offers("resources"));
+    let state = &client.state;
+    if state.only_server.is_some()
+        || is_foreign
+        || state.uri_owners.claim(&client.caller, server.id(), uri, false)
+    {
+        return None;
+    }
+    Some(uris::qualify(server.id(), uri))
+}
+
+/// The server of a URI or template, and its own spelling of that.
+pub(super) async fn locate<'a>(
+    uri: &'a str,
+    client: &Client,
+) -> Result<(Server, &'a str), Failure> {
+    if let Some(server) = client.sole_server()? {
+        Ok((server, uri))
+    } else if let Some((server_id, own)) = uris::unqualify(uri) {
+        Ok((client.caller.server(&server_id)?, own))
+    } else if let Some(server_id) = client.state.uri_owners.owner(&client.caller, uri) {
+        Ok((client.caller.server(&server_id)?, uri))
+    } else {
+        Ok((search(uri, client).await?, uri))
+    }
+}
+
+/// Asks the servers for a URI that this process has not handed out.
+async fn search(uri: &str, client: &Client) -> Result<Server, Failure> {
     let mut servers = client.servers()?;
     if servers.len() == 1 {
         return Ok(servers.remove(0));
     }
     let mut claims = vec![None; servers.len()];
-    let _ = timeout(client.state.limits.list_timeout, collect(&servers, uri, &mut claims)).await;
+    let wait = servers.iter().map(|server| client.list_timeout(server)).max().unwrap_or_default();
+    let _ = timeout(wait, collect(&servers, uri, &mut claims)).await;
     let best = claims.iter().flatten().copied().max().unwrap_or(Claim::None);
     let mut claimants = (0..servers.len()).filter(|&index| claims[index] == Some(best));
     // A guess must be the only one, or the URI would be shown to a server that it is not for.
@@ -70,46 +104,20 @@ async fn claim(server: &Server, uri: &str) -> Result<Claim, Error> {
     if resources.iter().any(|resource| resource.uri() == uri) {
         return Ok(Claim::Listed);
     }
+    let is_view = |tool: &Tool| uris::views(tool.raw()).iter().any(|view| view == uri);
+    if uri.starts_with(uris::VIEW_SCHEME) && server.tools().await?.iter().any(is_view) {
+        return Ok(Claim::Listed);
+    }
     let templates = server.resource_templates().await?;
     let templates = templates.iter().map(|template| template.uri_template());
     let mut known = templates.clone().chain(resources.iter().map(|resource| resource.uri()));
     Ok(if templates.clone().any(|template| template == uri) {
         Claim::Listed
-    } else if templates.clone().any(|template| fits(template, uri)) {
+    } else if templates.clone().any(|template| uris::fits(template, uri)) {
         Claim::Template
     } else if known.any(|known| known.split(':').next() == uri.split(':').next()) {
         Claim::SameScheme
     } else {
         Claim::HasResources
     })
-}
-
-/// Whether `uri` has the template's literal parts, with anything in place of its expressions.
-fn fits(template: &str, uri: &str) -> bool {
-    let mut literals = template.split(['{', '}']).step_by(2);
-    let rest = literals.next().and_then(|first| uri.strip_prefix(first));
-    let Some(last) = template.rsplit_once('}').map(|(_, last)| last) else {
-        return rest == Some("");
-    };
-    let inner: Vec<_> = literals.collect();
-    let rest = rest.and_then(|rest| rest.strip_suffix(last));
-    let mut inner = inner.iter().take(inner.len().saturating_sub(1));
-    rest.and_then(|rest| inner.try_fold(rest, |rest, literal| Some(rest.split_once(literal)?.1)))
-        .is_some()
-}
-
-#[cfg(test)]
-mod tests {
-    use super::fits;
-
-    #[test]
-    fn a_uri_fits_a_template_by_its_literal_parts() {
-        assert!(fits("db://{table}/rows/{id}", "db://users/rows/7"));
-        assert!(fits("file:///{+path}", "file:///a/b.txt"));
-        assert!(fits("s://q{?page}", "s://q"));
-        assert!(!fits("db://{table}/rows/{id}", "db://users/columns/7"));
-        assert!(!fits("db://{table}.csv", "db://users.json"));
-        assert!(!fits("db://users", "db://users/7"));
-        assert!(!fits("ab{x}bc", "abc"));
-    }
 }

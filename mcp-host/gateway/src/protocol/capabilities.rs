@@ -5,10 +5,12 @@ use std::sync::Arc;
 use mcp_host::RawObject;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
+use serde_json::{Value, json};
 
 /// A task outlives its request, and nothing here could route the later requests about it.
 const TASKS: &str = "tasks";
 const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+const APPS: &str = "io.modelcontextprotocol/ui";
 
 #[derive(Clone, Default)]
 pub(crate) struct Capabilities {
@@ -18,6 +20,8 @@ pub(crate) struct Capabilities {
     pub(crate) url: bool,
     pub(crate) sampling: bool,
     pub(crate) roots: bool,
+    /// Whether it shows the views of MCP Apps.
+    pub(crate) apps: bool,
 }
 
 impl Capabilities {
@@ -40,7 +44,21 @@ impl Capabilities {
             url: has_mode("url"),
             sampling: declared.get("sampling").is_some(),
             roots: declared.get("roots").is_some(),
+            apps: declared
+                .get_as::<RawObject>("extensions")
+                .is_some_and(|it| it.get(APPS).is_some()),
             declared: Some(declared.to_raw().into()),
+        })
+    }
+
+    /// What servers are told for all the HTTP clients that show views. It is fixed, so that those
+    /// clients share their connections.
+    pub(crate) fn shared_with_apps() -> Value {
+        json!({
+            "elicitation": {"form": {}, "url": {}},
+            "sampling": {},
+            "roots": {},
+            "extensions": {APPS: {"mimeTypes": ["text/html;profile=mcp-app"]}},
         })
     }
 

@@ -1,24 +1,32 @@
 //! Errors, as a client is told of them.
 
+use std::ops::RangeInclusive;
+
 use http::StatusCode;
 use mcp_host::protocol::{Message, RequestId, RpcError};
-use mcp_host::{Error, ErrorKind};
+use mcp_host::{Error, ErrorKind, ProtocolVersion};
 use serde_json::{Map, Value, json};
 
+use super::url_elicitation::{self, Pages};
 use super::wire::{self, Reply};
 
-/// Two codes that only the legacy revisions have.
+/// Only the legacy revisions have this code.
 pub(crate) const RESOURCE_NOT_FOUND: i64 = -32002;
-const URL_ELICITATION_REQUIRED: i64 = -32042;
+/// The modern revisions keep these codes for later use. Legacy servers may use them freely.
+const RESERVED: RangeInclusive<i64> = -32099..=-32023;
 
 pub(crate) struct Failure {
     status: StatusCode,
     error: RpcError,
+    retry_after_seconds: Option<u64>,
+    /// The message with what a child wrote to stderr, which may be about any of its callers.
+    with_stderr: Option<String>,
 }
 
 impl Failure {
     pub(crate) fn new(code: i64, message: impl Into<String>) -> Self {
-        Self { status: StatusCode::OK, error: RpcError::new(code, message) }
+        let error = RpcError::new(code, message);
+        Self { status: StatusCode::OK, error, retry_after_seconds: None, with_stderr: None }
     }
 
     pub(crate) fn of_kind(kind: ErrorKind, code: i64, message: impl Into<String>) -> Self {
@@ -40,7 +48,9 @@ impl Failure {
     }
 
     pub(crate) fn at_limit(setting: &str, limit: usize) -> Self {
-        Self::overloaded(format!("the gateway is at its limit of {limit} (`{setting}`)"))
+        Self::overloaded(format!(
+            "the gateway is at its limit of {limit} (`{setting}`), or this agent at its share"
+        ))
     }
 
     pub(crate) fn too_large(limit: usize) -> Self {
@@ -70,38 +80,61 @@ impl Failure {
         self.with_member("may_have_run", true).with_status(StatusCode::OK)
     }
 
-    fn with_code(self, code: i64) -> Self {
-        let mut error = RpcError::new(code, self.error.message());
+    pub(crate) fn with_code(self, code: i64) -> Self {
+        let message = self.error.message().to_owned();
+        self.reworded(code, message)
+    }
+
+    fn reworded(self, code: i64, message: String) -> Self {
+        let mut error = RpcError::new(code, message);
         if let Some(data) = self.error.data() {
             error = error.with_data(data.to_owned());
         }
         Self { error, ..self }
     }
 
-    /// Gives it the code and status that the client's revision has for it.
-    pub(crate) fn for_era(self, is_modern: bool) -> Self {
+    /// Gives a child's stderr to a client that is the operator, and otherwise to the log.
+    pub(crate) fn for_audience(mut self, is_operator: bool) -> Self {
+        match (self.with_stderr.take(), self.error.code()) {
+            (Some(message), code) if is_operator => return self.reworded(code, message),
+            (Some(message), _) => tracing::warn!("{message}"),
+            (None, _) => {}
+        }
+        self
+    }
+
+    /// Gives an error about one request the code and status that the client's revision has for it.
+    pub(crate) fn for_revision(mut self, version: ProtocolVersion) -> Self {
+        if self.error.code() == url_elicitation::REQUIRED && version != ProtocolVersion::V2025_11_25
+        {
+            let urls = Pages::of(&self.error).map(|it| it.members("url")).unwrap_or_default();
+            let message = format!("{} {}", self.error.message(), urls.join(" "));
+            self = self.reworded(RpcError::INTERNAL_ERROR, message.trim_end().into());
+        }
         match self.error.code() {
-            _ if !is_modern => self,
+            // At any other status, the Python SDK 1 loses the message and ends its session.
+            _ if !version.is_modern() => self.with_status(StatusCode::OK),
             RpcError::METHOD_NOT_FOUND => self.with_status(StatusCode::NOT_FOUND),
             RpcError::MISSING_CAPABILITY => self.with_status(StatusCode::BAD_REQUEST),
             RESOURCE_NOT_FOUND => self.with_code(RpcError::INVALID_PARAMS),
-            URL_ELICITATION_REQUIRED => self.with_code(RpcError::INTERNAL_ERROR),
+            code if RESERVED.contains(&code) => self.with_code(RpcError::INTERNAL_ERROR),
             _ => self,
         }
     }
 
     pub(crate) fn reply(self, id: Option<&RequestId>) -> Reply {
+        let Self { status, retry_after_seconds, .. } = self;
         let response = Message::Response { id: id.cloned(), outcome: Err(self.error) };
-        Reply { status: self.status, json: wire::message(&response) }
+        Reply { is_result: false, status, retry_after_seconds, json: wire::message(&response) }
     }
 
     fn relayed(error: &RpcError) -> Self {
-        let failure = Self { status: StatusCode::OK, error: error.clone() };
+        let failure = Self { error: error.clone(), ..Self::new(0, "") };
         match error.code() {
-            // These are about our request, and would make the client send its own again.
-            RpcError::HEADER_MISMATCH | RpcError::UNSUPPORTED_VERSION => {
-                failure.with_code(RpcError::INTERNAL_ERROR)
-            }
+            // From a modern server these are about our request. A legacy one means something else.
+            RpcError::HEADER_MISMATCH
+            | RpcError::MISSING_CAPABILITY
+            | RpcError::UNSUPPORTED_VERSION => failure.with_code(RpcError::INTERNAL_ERROR),
             _ => failure,
         }
     }
@@ -111,20 +144,32 @@ impl From<Error> for Failure {
     fn from(error: Error) -> Self {
         let (code, status) = match (error.kind(), error.rpc_error()) {
             (ErrorKind::Rpc, Some(error)) => return Self::relayed(error),
-            (ErrorKind::Usage | ErrorKind::NotFound, _) => {
+            // A 403 for a denial would start a login.
+            (ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Denied, _) => {
                 (RpcError::INVALID_PARAMS, StatusCode::OK)
             }
             (ErrorKind::Refused, _) => (RpcError::INVALID_PARAMS, error.http_status()),
-            (ErrorKind::Overloaded | ErrorKind::Closed, _) => {
+            (ErrorKind::Overloaded | ErrorKind::Closed | ErrorKind::RateLimited, _) => {
                 (RpcError::INTERNAL_ERROR, error.http_status())
             }
             _ => (RpcError::INTERNAL_ERROR, StatusCode::OK),
         };
-        let mut failure = Self::of_kind(error.kind(), code, error.to_string()).with_status(status);
-        for (key, value) in [("server", error.server_id()), ("code", error.refusal_code())] {
+        let (whole, message) = (error.to_string(), error.clone().without_stderr().to_string());
+        let mut failure = Self::of_kind(error.kind(), code, &message).with_status(status);
+        if whole != message {
+            failure.with_stderr = Some(whole);
+        }
+        for (key, value) in
+            [("server", error.server_id()), ("code", error.refusal_code()), ("rule", error.rule())]
+        {
             if let Some(value) = value {
                 failure = failure.with_member(key, value);
             }
+        }
+        if let (ErrorKind::RateLimited, Some(wait)) = (error.kind(), error.retry_after()) {
+            let seconds = wait.as_secs_f64().ceil() as u64;
+            failure = failure.with_member("retry_after_seconds", seconds);
+            failure.retry_after_seconds = Some(seconds);
         }
         if error.may_have_run() { failure.after_start() } else { failure }
     }

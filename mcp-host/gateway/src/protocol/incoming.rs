@@ -3,8 +3,6 @@ use mcp_host::protocol::{Message, RpcError};
 
 use super::failure::Failure;
 
-const BATCH_MESSAGES: usize = 1_000;
-
 /// One line or body from a client.
 pub(crate) enum Incoming {
     One(Message),
@@ -27,10 +25,6 @@ impl Incoming {
         let mut batch = Vec::new();
         Message::parse_each(bytes, |message| batch.push(message))
             .map_err(|e| malformed(e.code(), &e))?;
-        if batch.len() > BATCH_MESSAGES {
-            let message = format!("a batch holds at most {BATCH_MESSAGES} messages");
-            return Err(Failure::refusal(StatusCode::BAD_REQUEST, message));
-        }
         Ok(Self::Batch(batch))
     }
 }

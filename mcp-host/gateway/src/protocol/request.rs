@@ -20,7 +20,8 @@ const PROGRESS_TOKEN: &str = "progressToken";
 
 pub(crate) struct Request {
     pub(crate) method: Method,
-    pub(crate) is_modern: bool,
+    /// For a legacy request, its session has the last word.
+    pub(crate) version: ProtocolVersion,
     /// The tool's or prompt's name, or the resource's URI.
     subject: Option<String>,
     params: Option<Box<RawValue>>,
@@ -67,8 +68,9 @@ impl Request {
             || method == Method::Discover
             || (method != Method::Initialize && http.is_some_and(Self::claims_modern));
         let (mut capabilities, mut log_level) = Default::default();
+        let mut version = ProtocolVersion::V2025_11_25;
         if is_modern {
-            check_version(&meta, http)?;
+            version = check_version(&meta, http)?;
             if let Some(http) = http {
                 mirrored::check(http, method, method_name, subject.as_deref())?;
             }
@@ -83,7 +85,7 @@ impl Request {
         let Params { arguments, request_state, input_responses, .. } = params;
         Ok(Self {
             method,
-            is_modern,
+            version,
             subject,
             arguments,
             request_state,
@@ -95,6 +97,10 @@ impl Request {
             mirrored: http.filter(|_| is_modern).map(mirrored::parameters),
             params: raw.filter(|_| method != Method::CallTool),
         })
+    }
+
+    pub(crate) fn is_modern(&self) -> bool {
+        self.version.is_modern()
     }
 
     /// Whether the headers name a revision that is not a legacy one.
@@ -143,13 +149,15 @@ fn wrong_params(error: serde_json::Error) -> Failure {
     Failure::invalid_params(format!("the parameters are wrong: {error}"))
 }
 
-fn check_version(meta: &RawObject, http: Option<&HeaderMap>) -> Result<(), Failure> {
+fn check_version(meta: &RawObject, http: Option<&HeaderMap>) -> Result<ProtocolVersion, Failure> {
     let requested: String = meta.get_as(VERSION).ok_or_else(|| lacks(VERSION))?;
     if let Some(http) = http {
         mirrored::expect(http, &headers::PROTOCOL_VERSION, &requested)?;
     }
-    if requested.parse().is_ok_and(ProtocolVersion::is_modern) {
-        return Ok(());
+    if let Ok(version) = requested.parse()
+        && ProtocolVersion::is_modern(version)
+    {
+        return Ok(version);
     }
     Err(Failure::new(RpcError::UNSUPPORTED_VERSION, "Unsupported protocol version")
         .with_data(&json!({"supported": supported_versions(), "requested": requested}))

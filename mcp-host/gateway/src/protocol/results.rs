@@ -37,24 +37,41 @@ pub(crate) fn cacheable(mut result: RawObject) -> String {
 
 /// A result for a legacy client, which rejects structured content that is no object.
 pub(crate) fn for_legacy(mut result: RawObject) -> String {
-    result.retain(|key, value| key != "structuredContent" || value.get().starts_with('{'));
+    if let Some(other) = result.get("structuredContent").filter(|it| !it.get().starts_with('{')) {
+        let has_content =
+            result.get_as::<Vec<&RawValue>>("content").is_some_and(|it| !it.is_empty());
+        if !has_content && other.get() != "null" {
+            let content = json!([{"type": "text", "text": other.get()}]);
+            set(&mut result, "content", &content);
+        }
+        result.remove("structuredContent");
+    }
     text(&result)
 }
 
-/// An interim result that asks a modern client questions, each a key, a method and its parameters.
-pub(crate) fn input_required<'a>(
-    state: &str,
-    questions: impl IntoIterator<Item = (String, &'a str, &'a RawValue)>,
-) -> String {
+/// A tool's failure, in words for the model.
+pub(crate) fn tool_error(message: &str) -> Box<RawValue> {
+    raw(&json!({"content": [{"type": "text", "text": message}], "isError": true}))
+}
+
+/// The key of the question at this position in an `input_required` result.
+pub(crate) fn question_key(position: usize) -> String {
+    format!("question{position}")
+}
+
+/// An interim result for a modern client. Each question is a method and its parameters.
+pub(crate) fn input_required(state: &str, questions: &[(&str, Box<RawValue>)]) -> String {
     let (mut requests, mut result) = (RawObject::default(), RawObject::default());
-    for (key, method, params) in questions {
+    for (position, (method, params)) in questions.iter().enumerate() {
         let mut request = RawObject::default();
         set(&mut request, "method", method);
         set(&mut request, "params", params);
-        set(&mut requests, &key, &request);
+        set(&mut requests, &question_key(position), &request);
     }
     set(&mut result, "resultType", "input_required");
     set(&mut result, "requestState", state);
-    set(&mut result, "inputRequests", &requests);
+    if !questions.is_empty() {
+        set(&mut result, "inputRequests", &requests);
+    }
     text(&result)
 }

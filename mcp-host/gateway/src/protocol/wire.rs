@@ -1,17 +1,31 @@
 //! JSON-RPC messages as text.
 
+use bytes::Bytes;
 use http::StatusCode;
 use mcp_host::RawObject;
 use mcp_host::protocol::{Message, RequestId};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+/// A message below this size goes into a socket's buffer at once.
+pub(crate) const SMALL_BYTES: usize = 64 << 10;
 const ALWAYS_SERIALISES: &str = "maps with string keys always serialise";
+
+/// One message on one line. It is in parts, so that a large result is shared and not copied.
+pub(crate) type Line = Vec<Bytes>;
 
 /// A JSON-RPC response, and the status that it has over HTTP.
 pub(crate) struct Reply {
+    pub(crate) is_result: bool,
     pub(crate) status: StatusCode,
-    pub(crate) json: String,
+    pub(crate) retry_after_seconds: Option<u64>,
+    pub(crate) json: Line,
+}
+
+impl Reply {
+    fn ok(json: Line) -> Self {
+        Self { is_result: true, status: StatusCode::OK, retry_after_seconds: None, json }
+    }
 }
 
 /// Serialises one of this crate's own values, whose keys are all strings.
@@ -28,29 +42,46 @@ pub(crate) fn set(object: &mut RawObject, key: &str, value: &(impl Serialize + ?
     object.insert(key, value).expect(ALWAYS_SERIALISES);
 }
 
-pub(crate) fn response(id: &RequestId, result: &str) -> String {
-    one_line([r#"{"jsonrpc":"2.0","id":"#, &text(id), r#","result":"#, result, "}"].concat())
+/// `result` must be on one line.
+pub(crate) fn response(id: &RequestId, result: Bytes) -> Reply {
+    let head = format!(r#"{{"jsonrpc":"2.0","id":{},"result":"#, text(id));
+    Reply::ok(join([head.into(), result, "}".into()]))
 }
 
-pub(crate) fn notification(method: &str, params: &(impl Serialize + ?Sized)) -> String {
+pub(crate) fn notification(method: &str, params: &(impl Serialize + ?Sized)) -> Line {
     message(&Message::Notification { method: method.into(), params: Some(raw(params)) })
 }
 
-pub(crate) fn message(message: &Message) -> String {
-    one_line(message.to_json())
+pub(crate) fn message(message: &Message) -> Line {
+    vec![one_line(message.to_json())]
 }
 
 pub(crate) fn batch(replies: Vec<Option<Reply>>) -> Option<Reply> {
-    let replies: Vec<_> = replies.into_iter().flatten().map(|reply| reply.json).collect();
-    let json = format!("[{}]", replies.join(","));
-    (!replies.is_empty()).then_some(Reply { status: StatusCode::OK, json })
+    let mut parts = Vec::new();
+    for reply in replies.into_iter().flatten() {
+        parts.push(if parts.is_empty() { "[" } else { "," }.into());
+        parts.extend(reply.json);
+    }
+    if parts.is_empty() {
+        return None;
+    }
+    parts.push("]".into());
+    Some(Reply::ok(join(parts)))
+}
+
+/// Makes one part of small ones. Large ones are not copied.
+pub(crate) fn join(parts: impl AsRef<[Bytes]> + Into<Line>) -> Line {
+    if parts.as_ref().iter().map(Bytes::len).sum::<usize>() < SMALL_BYTES {
+        return vec![parts.as_ref().concat().into()];
+    }
+    parts.into()
 }
 
 /// Lines and events end at a line break, which in JSON can only be white space.
-fn one_line(json: String) -> String {
+pub(crate) fn one_line(json: String) -> Bytes {
     match memchr::memchr2(b'\n', b'\r', json.as_bytes()) {
-        Some(_) => json.replace(['\n', '\r'], ""),
-        None => json,
+        Some(_) => json.replace(['\n', '\r'], "").into(),
+        None => json.into(),
     }
 }
 

@@ -2,14 +2,15 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use mcp_host::{Caller, Host, HostBuilder, LogLevel};
+use mcp_host::{AgentHandle, Caller, Host, HostBuilder, LogLevel, Reload};
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::task::spawn_blocking;
 
 use super::http::{HttpState, Listener};
 use super::stdio;
 use crate::auth::{Access, Endpoints, Trusted};
 use crate::error::Error;
-use crate::state::{self, Limits, State};
+use crate::state::{Limits, State};
 
 /// Serves a host's servers as one MCP server. Clones are the same gateway.
 ///
@@ -40,7 +41,7 @@ impl Gateway {
         GatewayBuilder { host, only_server: None, limits, trusted }
     }
 
-    /// The host, to reload it, to shut it down, or to get the caller for a stdio client.
+    /// The host, to shut it down, or to get the caller for a stdio client.
     pub fn host(&self) -> &Host {
         &self.host
     }
@@ -48,12 +49,33 @@ impl Gateway {
     /// Sets who may use the gateway over HTTP, in place of what was granted before. Until then,
     /// nobody may.
     ///
-    /// Agents that stay keep their connections. Those that go finish their calls and are
-    /// [closed](mcp_host::AgentHandle::close), even one that you had added to the host yourself.
-    /// When an agent goes or its token changes, its sessions and streams of notifications end.
-    /// If the host refuses an agent, the earlier access stays in force.
+    /// Agents that stay keep their connections, and the servers that were
+    /// [added](mcp_host::AgentHandle::add_server) to them. Those that go finish their calls and are
+    /// closed, even one that you had added to the host yourself. When an agent goes or its token
+    /// changes, its sessions and streams of notifications end.
+    ///
+    /// It resolves every agent's entries on this thread. While serving, prefer
+    /// [`reload`](Self::reload).
     pub fn grant(&self, access: Access) -> Result<(), Error> {
-        self.endpoints.replace(&self.host, access).map_err(Error::host)
+        self.endpoints.replace(&self.host, Reload::new(), access).map(drop).map_err(Error::host)
+    }
+
+    /// Replaces the config and the access in one step, so that no request sees one without the
+    /// other. `change` is a [`Config`](mcp_host::Config), or a [`Reload`] that has more, such as
+    /// interceptors. The access acts as in [`grant`](Self::grant), and its agents are returned.
+    ///
+    /// Entries are resolved on a thread that may block, while requests go on. If it fails, nothing
+    /// has changed. Once it has been polled, dropping the future does not stop it.
+    pub async fn reload(
+        &self,
+        change: impl Into<Reload>,
+        access: Access,
+    ) -> Result<Vec<AgentHandle>, Error> {
+        let (Self { host, endpoints, .. }, reload) = (self.clone(), change.into());
+        match spawn_blocking(move || endpoints.replace(&host, reload, access)).await {
+            Ok(replaced) => replaced.map_err(Error::host),
+            Err(stopped) => Err(Error::io("the reload did not finish", stopped.into())),
+        }
     }
 
     /// Binds `address` for Streamable HTTP. An address beyond loopback is refused while an agent
@@ -63,7 +85,8 @@ impl Gateway {
         Listener::bind(HttpState::new(host, state, endpoints, trusted, address), address)
     }
 
-    /// Serves one client, as `caller`, with one message a line.
+    /// Serves one client, as `caller`, with one message a line. Servers are told what that client can
+    /// do, so it gets children and sessions of its own. It is trusted with their stderr.
     ///
     /// It returns once `input` has ended or `shutdown` has resolved, and the requests in flight
     /// are answered or out of [`drain_timeout`](Limits::drain_timeout). A `shutdown` after the end of
@@ -114,10 +137,11 @@ impl GatewayBuilder {
     /// It fails for an origin or host name that no request could have.
     pub fn build(self) -> Result<Gateway, Error> {
         self.trusted.validate()?;
-        let host = self.host.handlers(state::refusals()).server_log_level(LogLevel::Info);
+        let state = Arc::new(State::new(self.only_server, self.limits.clamped()));
+        let host = self.host.handlers(state.refusals.clone()).server_log_level(LogLevel::Info);
         Ok(Gateway {
             host: host.build(),
-            state: Arc::new(State::new(self.only_server, self.limits.clamped())),
+            state,
             endpoints: Arc::default(),
             trusted: Arc::new(self.trusted),
         })

@@ -15,7 +15,7 @@ use tokio::time::sleep;
 use tokio_util::codec::{AnyDelimiterCodec, AnyDelimiterCodecError, Decoder, FramedRead};
 
 use crate::handlers::{self, Client};
-use crate::protocol::{Failure, Incoming};
+use crate::protocol::{Failure, Incoming, wire};
 use crate::state::{Session, State};
 
 const QUEUED_LINES: usize = 64;
@@ -31,6 +31,7 @@ pub(crate) async fn serve(
     let client = Client {
         state: Arc::clone(state),
         caller: session.claim(caller),
+        is_operator: true,
         owner: Arc::default(),
         session: Some(Arc::clone(&session)),
         outbox,
@@ -109,12 +110,14 @@ impl Connection {
 
 /// Writes lines until every sender is gone, and flushes whenever none is waiting.
 async fn write(
-    mut lines: mpsc::Receiver<String>,
+    mut lines: mpsc::Receiver<wire::Line>,
     output: impl AsyncWrite + Unpin,
 ) -> io::Result<()> {
     let mut output = BufWriter::new(output);
     while let Some(line) = lines.recv().await {
-        output.write_all(line.as_bytes()).await?;
+        for part in line {
+            output.write_all(&part).await?;
+        }
         output.write_all(b"\n").await?;
         if lines.is_empty() {
             output.flush().await?;
@@ -126,14 +129,14 @@ async fn write(
 /// Splits lines. One that is too long is an item, so that reading goes on behind it.
 struct Lines(AnyDelimiterCodec);
 
-type Line = Option<Result<Bytes, Failure>>;
+type Decoded = Option<Result<Bytes, Failure>>;
 
 impl Lines {
     fn new(limit: usize) -> Self {
         Self(AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), limit))
     }
 
-    fn item(&self, decoded: Result<Option<Bytes>, AnyDelimiterCodecError>) -> io::Result<Line> {
+    fn item(&self, decoded: Result<Option<Bytes>, AnyDelimiterCodecError>) -> io::Result<Decoded> {
         match decoded {
             Ok(line) => Ok(line.map(Ok)),
             Err(AnyDelimiterCodecError::Io(cause)) => Err(cause),
@@ -146,12 +149,12 @@ impl Decoder for Lines {
     type Item = Result<Bytes, Failure>;
     type Error = io::Error;
 
-    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Line> {
+    fn decode(&mut self, buffer: &mut BytesMut) -> io::Result<Decoded> {
         let decoded = self.0.decode(buffer);
         self.item(decoded)
     }
 
-    fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Line> {
+    fn decode_eof(&mut self, buffer: &mut BytesMut) -> io::Result<Decoded> {
         let decoded = self.0.decode_eof(buffer);
         self.item(decoded)
     }

@@ -1,11 +1,12 @@
 use mcp_host::Caller;
 use mcp_host::protocol::headers;
 
-/// Tells callers apart by their agent and by the headers that outlast one request.
+/// Tells callers apart by their agent, their user and the headers that outlast one request.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub(crate) struct CallerKey {
     pub(crate) agent: Option<String>,
-    identity: Option<String>,
+    user: Option<String>,
+    key: Option<String>,
     headers: Vec<(String, Vec<u8>)>,
 }
 
@@ -15,7 +16,8 @@ impl CallerKey {
         let mut headers: Vec<_> =
             lasting.map(|(n, v)| (n.to_string(), v.as_bytes().to_vec())).collect();
         headers.sort_unstable();
-        let identity = caller.identity().key().map(Into::into);
-        Self { agent: caller.agent_id().map(Into::into), identity, headers }
+        let user = caller.identity().user().map(|user| user.id().into());
+        let key = caller.identity().key().map(Into::into);
+        Self { agent: caller.agent_id().map(Into::into), user, key, headers }
     }
 }

@@ -7,7 +7,8 @@ const LONGEST_TIME: Duration = Duration::from_secs(10 * 365 * 24 * 60 * 60);
 const SHORTEST_SESSION: Duration = Duration::from_millis(50);
 
 /// The bounds that a gateway sets its clients. Start from the default and change what you need.
-/// For a time, `Duration::MAX` means no limit.
+/// For a time, `Duration::MAX` means no limit. One agent can take three quarters of a limit that all
+/// share, so that the others are still served.
 ///
 /// ```
 /// let mut limits = mcp_host_gateway::Limits::default();
@@ -20,6 +21,8 @@ pub struct Limits {
     pub message_bytes: usize,
     /// The size of all HTTP bodies that are being received at once: 1 GiB.
     pub receiving_bytes: usize,
+    /// The size of all results and notifications that clients have yet to read: 512 MiB.
+    pub sending_bytes: usize,
     /// Open HTTP connections: 30,000. Further ones wait to be accepted.
     pub connections: usize,
     /// Requests in flight: 10,000.
@@ -28,13 +31,17 @@ pub struct Limits {
     pub streams: usize,
     /// The resources that one session or stream subscribes to: 1,000.
     pub subscriptions: usize,
-    /// Legacy HTTP sessions: 50,000. Those that have been idle longest make room.
+    /// The subscriptions of all clients: 100,000.
+    pub total_subscriptions: usize,
+    /// Legacy HTTP sessions: 50,000. The idle ones of the agent with the most make room.
     pub sessions: usize,
     /// Calls to legacy servers that wait for a modern client's answer: 1,000.
     pub parked_calls: usize,
     /// How long such a call waits: 10 minutes.
     pub answer_timeout: Duration,
-    /// How long a list waits for a slow server: 3 s.
+    /// How long a list waits for a server that is starting: 8 s.
+    pub startup_timeout: Duration,
+    /// How long a list waits for any other, and a handshake for instructions: 3 s.
     pub list_timeout: Duration,
     /// How long a new connection has to send its first request's headers: 10 s.
     pub header_timeout: Duration,
@@ -55,13 +62,16 @@ impl Default for Limits {
         Self {
             message_bytes: ReceiveLimits::MESSAGE_BYTES,
             receiving_bytes: ReceiveLimits::TOTAL_BYTES,
+            sending_bytes: 512 << 20,
             connections: 30_000,
             requests_in_flight: 10_000,
             streams: 10_000,
             subscriptions: 1_000,
+            total_subscriptions: 100_000,
             sessions: 50_000,
             parked_calls: 1_000,
             answer_timeout: Duration::from_secs(10 * 60),
+            startup_timeout: Duration::from_secs(8),
             list_timeout: Duration::from_secs(3),
             header_timeout: Duration::from_secs(10),
             keep_alive_timeout: Duration::from_secs(2 * 60),
@@ -78,6 +88,7 @@ impl Limits {
     pub(crate) fn clamped(mut self) -> Self {
         for time in [
             &mut self.answer_timeout,
+            &mut self.startup_timeout,
             &mut self.list_timeout,
             &mut self.header_timeout,
             &mut self.keep_alive_timeout,

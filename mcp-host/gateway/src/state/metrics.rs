@@ -14,7 +14,7 @@ use prometheus_client::registry::Registry;
 use crate::protocol::Method;
 
 const BUCKET_SECONDS: [f64; 9] = [0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 300.0];
-const REFUSALS: [u16; 10] = [400, 401, 403, 404, 405, 406, 408, 413, 415, 503];
+const REFUSALS: [u16; 11] = [400, 401, 403, 404, 405, 406, 408, 413, 415, 429, 503];
 
 #[derive(Clone, Copy)]
 pub(crate) enum Outcome {

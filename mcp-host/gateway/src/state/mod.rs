@@ -2,47 +2,74 @@
 
 mod bound;
 mod caller_key;
+mod completions;
 mod limits;
+mod list;
 mod metrics;
 mod parking;
 mod questions;
+mod rendered_lists;
 mod session;
 mod sessions;
 mod slow_lists;
 mod upstream_call;
+mod uri_owners;
 
 pub(crate) use self::bound::Bound;
 pub(crate) use self::caller_key::CallerKey;
+pub(crate) use self::completions::{Completions, Elicitation};
 pub use self::limits::Limits;
+pub(crate) use self::list::List;
 pub(crate) use self::metrics::{Metrics, Outcome};
 pub(crate) use self::parking::{Parking, RequestState, Resumed};
-pub(crate) use self::questions::refusals;
-pub(crate) use self::session::Session;
+pub(crate) use self::questions::{no_answer, relays};
+pub(crate) use self::rendered_lists::{ListKey, Rendered, RenderedLists};
+pub(crate) use self::session::{Session, Settings};
 pub(crate) use self::sessions::{Owner, Sessions};
-pub(crate) use self::slow_lists::{Arrivals, Item, Items, SlowLists};
-pub(crate) use self::upstream_call::{Ending, Event, UpstreamCall};
+pub(crate) use self::slow_lists::{Arrivals, SlowLists};
+pub(crate) use self::upstream_call::{Event, UpstreamCall};
+pub(crate) use self::uri_owners::UriOwners;
 
 /// All that a gateway's clients share, on whichever transport they come.
 pub(crate) struct State {
     pub(crate) only_server: Option<String>,
+    /// Answers what servers ask outside any call, for clients that can't be asked then.
+    pub(crate) refusals: mcp_host::Handlers,
+    pub(crate) completions: Completions,
     pub(crate) limits: Limits,
     pub(crate) metrics: Metrics,
     pub(crate) requests: Bound,
     pub(crate) streams: Bound,
+    pub(crate) subscriptions: Bound,
+    pub(crate) receiving: Bound,
+    pub(crate) sending: Bound,
+    /// The HTTP connections that are kept open for further requests.
+    pub(crate) connections: Bound,
     pub(crate) sessions: Sessions,
     pub(crate) parking: Parking,
     pub(crate) slow_lists: SlowLists,
+    pub(crate) rendered_lists: RenderedLists,
+    pub(crate) uri_owners: UriOwners,
 }
 
 impl State {
     pub(crate) fn new(only_server: Option<String>, limits: Limits) -> Self {
+        let completions = Completions::new();
         Self {
+            refusals: completions.reporting(questions::refusals()),
+            completions,
             metrics: Metrics::new(),
             requests: Bound::new("requests_in_flight", limits.requests_in_flight),
             streams: Bound::new("streams", limits.streams),
+            subscriptions: Bound::new("total_subscriptions", limits.total_subscriptions),
+            receiving: Bound::new("receiving_bytes", limits.receiving_bytes),
+            sending: Bound::new("sending_bytes", limits.sending_bytes),
+            connections: Bound::new("connections", limits.connections),
             sessions: Sessions::default(),
-            parking: Parking::default(),
+            parking: Parking::new(&limits),
             slow_lists: SlowLists::new(),
+            rendered_lists: RenderedLists::default(),
+            uri_owners: UriOwners::new(),
             only_server,
             limits,
         }

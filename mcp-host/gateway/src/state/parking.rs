@@ -3,13 +3,15 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Duration;
 
-use mcp_host::{Caller, InputRequired, Question, RawObject};
+use mcp_host::{Caller, InputRequired, Permit, Question, RawObject};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::sync::oneshot;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::bound::Bound;
 use super::caller_key::CallerKey;
 use super::limits::Limits;
 use super::questions::Answer;
@@ -20,20 +22,29 @@ const OURS: &str = "mcp-host.";
 const PARKED: &str = "mcp-host.parked.";
 /// Goes before a server's state that looks like one of ours, as another gateway's does.
 const RELAYED: &str = "mcp-host.relayed.";
-const QUESTION_KEY: &str = "question";
+const VISITING: &str = "mcp-host.visiting.";
 
 /// A `requestState` that a client has sent back.
 pub(crate) enum RequestState<'a> {
     Parked(&'a str),
+    /// The user was sent to the pages with this digest.
+    Visiting(&'a str),
     Upstream(&'a str),
 }
 
 impl<'a> RequestState<'a> {
     pub(crate) fn read(state: &'a str) -> Self {
-        match state.strip_prefix(PARKED) {
-            Some(ticket) => Self::Parked(ticket),
-            None => Self::Upstream(state.strip_prefix(RELAYED).unwrap_or(state)),
+        if let Some(ticket) = state.strip_prefix(PARKED) {
+            Self::Parked(ticket)
+        } else if let Some(digest) = state.strip_prefix(VISITING) {
+            Self::Visiting(digest)
+        } else {
+            Self::Upstream(state.strip_prefix(RELAYED).unwrap_or(state))
         }
+    }
+
+    pub(crate) fn visiting(digest: &str) -> String {
+        format!("{VISITING}{digest}")
     }
 
     /// A modern server's interim result, for a modern client. Nothing has to be kept.
@@ -46,8 +57,11 @@ impl<'a> RequestState<'a> {
     }
 }
 
-#[derive(Default)]
-pub(crate) struct Parking(Arc<Mutex<HashMap<String, Parked>>>);
+pub(crate) struct Parking {
+    calls: Arc<Mutex<HashMap<String, Parked>>>,
+    bound: Bound,
+    timeout: Duration,
+}
 
 struct Parked {
     call: UpstreamCall,
@@ -57,6 +71,7 @@ struct Parked {
     /// Only this caller can resume it, with this method and tool.
     request: (CallerKey, Method, String),
     _expiry: AbortOnDropHandle<()>,
+    _permit: Permit,
 }
 
 pub(crate) enum Resumed {
@@ -65,29 +80,35 @@ pub(crate) enum Resumed {
 }
 
 impl Parking {
+    pub(crate) fn new(limits: &Limits) -> Self {
+        let bound = Bound::new("parked_calls", limits.parked_calls);
+        Self { calls: Arc::default(), bound, timeout: limits.answer_timeout }
+    }
+
     /// Keeps the call, and returns the result that asks the client.
     pub(crate) fn park(
         &self,
         call: UpstreamCall,
-        (question, answerer): (&Question, oneshot::Sender<Answer>),
+        question: &Question,
+        answerer: oneshot::Sender<Answer>,
         request: &Request,
         caller: &Caller,
-        limits: &Limits,
     ) -> Result<String, Failure> {
         let ticket = wire::random_id();
         let request = (CallerKey::of(caller), request.method, request.subject()?.to_owned());
-        let questions = [(QUESTION_KEY.into(), question.method(), question.params())];
-        let result = results::input_required(&format!("{PARKED}{ticket}"), questions);
-        let mut calls = self.0.lock();
-        if calls.len() >= limits.parked_calls {
-            return Err(Failure::at_limit("parked_calls", limits.parked_calls).after_start());
-        }
-        let (all, expired, wait) = (Arc::downgrade(&self.0), ticket.clone(), limits.answer_timeout);
+        let question = (question.method(), question.params().to_owned());
+        let result = results::input_required(&format!("{PARKED}{ticket}"), &[question]);
+        let _permit = self.bound.acquire(caller.agent_id(), 1).map_err(Failure::after_start)?;
+        let (call, mut calls) = (call.spawned(), self.calls.lock());
+        let (all, expired, wait) = (Arc::downgrade(&self.calls), ticket.clone(), self.timeout);
         let _expiry = AbortOnDropHandle::new(tokio::spawn(async move {
             tokio::time::sleep(wait).await;
             let _cancelled = all.upgrade().and_then(|all| all.lock().remove(&expired));
         }));
-        calls.insert(ticket, Parked { call, answerer, result: result.clone(), request, _expiry });
+        calls.insert(
+            ticket,
+            Parked { call, answerer, result: result.clone(), request, _expiry, _permit },
+        );
         Ok(result)
     }
 
@@ -101,9 +122,10 @@ impl Parking {
             Failure::invalid_params("`requestState` has expired, or was not given for this request")
         };
         let responses = request.input_responses.as_deref().and_then(RawObject::parse);
-        let answer = responses.and_then(|all| all.get_as::<Box<RawValue>>(QUESTION_KEY));
+        let answer =
+            responses.and_then(|all| all.get_as::<Box<RawValue>>(&results::question_key(0)));
         let request = (CallerKey::of(caller), request.method, request.subject()?.to_owned());
-        let mut calls = self.0.lock();
+        let mut calls = self.calls.lock();
         let parked = calls.get(ticket).filter(|it| it.request == request).ok_or_else(unknown)?;
         let Some(answer) = answer.filter(|answer| answer.get().starts_with('{')) else {
             return Ok(Resumed::AskAgain(parked.result.clone()));
@@ -114,6 +136,6 @@ impl Parking {
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.lock().len()
+        self.calls.lock().len()
     }
 }

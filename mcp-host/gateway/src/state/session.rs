@@ -1,38 +1,56 @@
 //! What the gateway remembers of a stdio client, or of a legacy client's HTTP session.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::task::{Context, Poll, Waker};
 
 use futures_util::StreamExt;
 use futures_util::future::{AbortHandle, AbortRegistration};
+use futures_util::stream::BoxStream;
 use mcp_host::protocol::{Message, RequestId};
-use mcp_host::{Caller, LogLevel, Question, RawObject, ResourceUpdate, Subscription};
+use mcp_host::{Caller, LogLevel, ProtocolVersion, RawObject};
 use parking_lot::Mutex;
 use serde_json::json;
+use serde_json::value::RawValue;
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::completions::Elicitation;
 use super::questions::Answer;
-use crate::protocol::{Capabilities, wire};
+use crate::protocol::{Capabilities, Line, wire};
+
+/// A server need not announce a completion, so only the latest elicitations are kept.
+const OPEN_ELICITATIONS: usize = 16;
 
 pub(crate) struct Session {
     number: u64,
     state: Mutex<State>,
+    /// Cancelled once the client has finished its handshake. Before that, it takes no questions.
+    pub(crate) ready: CancellationToken,
+}
+
+/// What a legacy client says once, and a modern one in each request.
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub(crate) version: ProtocolVersion,
+    pub(crate) capabilities: Capabilities,
+    pub(crate) log_level: Option<LogLevel>,
+    /// On stdio, the caller whose connections speak for this client.
+    pub(crate) caller: Option<Caller>,
 }
 
 #[derive(Default)]
 struct State {
     /// Known once the client has sent `initialize`.
-    capabilities: Option<Capabilities>,
-    log_level: Option<LogLevel>,
+    settings: Option<Settings>,
     /// Numbers the requests in flight and the questions.
     serial: i64,
     running: HashMap<RequestId, (i64, AbortHandle)>,
     questions: HashMap<i64, oneshot::Sender<Answer>>,
     cannot_answer: bool,
-    subscriptions: HashMap<String, Subscription>,
+    elicitations: VecDeque<Elicitation>,
+    subscriptions: HashMap<String, BoxStream<'static, String>>,
     /// Ends the one stream that notifications go to.
     stream: Option<CancellationToken>,
     /// Wakes that stream when there is a new subscription to read.
@@ -50,13 +68,14 @@ pub(crate) struct Running {
 pub(crate) struct OpenQuestion {
     id: i64,
     session: Arc<Session>,
-    outbox: mpsc::WeakSender<String>,
+    outbox: mpsc::WeakSender<Line>,
 }
 
 impl Session {
     pub(crate) fn new() -> Arc<Self> {
         static NEXT: AtomicU64 = AtomicU64::new(0);
-        Arc::new(Self { number: NEXT.fetch_add(1, Ordering::Relaxed), state: Mutex::default() })
+        let (state, ready) = Default::default();
+        Arc::new(Self { number: NEXT.fetch_add(1, Ordering::Relaxed), state, ready })
     }
 
     /// Marks `caller` as this client, so that a question from a shared child can be tied to it.
@@ -64,21 +83,22 @@ impl Session {
         caller.with_conversation(self.number.to_string())
     }
 
-    pub(crate) fn initialize(&self, capabilities: Capabilities) {
-        self.state.lock().capabilities = Some(capabilities);
+    pub(crate) fn initialize(&self, settings: Settings) {
+        self.state.lock().settings = Some(settings);
     }
 
     pub(crate) fn is_initialized(&self) -> bool {
-        self.state.lock().capabilities.is_some()
+        self.state.lock().settings.is_some()
     }
 
-    pub(crate) fn settings(&self) -> Option<(Capabilities, Option<LogLevel>)> {
-        let state = self.state.lock();
-        Some((state.capabilities.clone()?, state.log_level))
+    pub(crate) fn settings(&self) -> Option<Settings> {
+        self.state.lock().settings.clone()
     }
 
     pub(crate) fn set_log_level(&self, level: LogLevel) {
-        self.state.lock().log_level = Some(level);
+        if let Some(settings) = &mut self.state.lock().settings {
+            settings.log_level = Some(level);
+        }
     }
 
     pub(crate) fn begin(self: &Arc<Self>, id: &RequestId) -> (Running, AbortRegistration) {
@@ -101,6 +121,9 @@ impl Session {
                     request.abort();
                 }
             }
+            Message::Notification { method, .. } if method == "notifications/initialized" => {
+                self.ready.cancel()
+            }
             Message::Response { id: Some(id), outcome } => {
                 if let Some(answerer) = id.as_number().and_then(|id| self.withdraw(id)) {
                     let _ = answerer.send(outcome);
@@ -114,16 +137,11 @@ impl Session {
     /// `answerer` is dropped, which fails the question.
     pub(crate) async fn ask(
         self: &Arc<Self>,
-        outbox: &mpsc::Sender<String>,
-        question: &Question,
+        outbox: &mpsc::Sender<Line>,
+        method: &str,
+        params: Box<RawValue>,
         answerer: oneshot::Sender<Answer>,
     ) -> Option<OpenQuestion> {
-        let mut params = RawObject::parse(question.params()).unwrap_or_default();
-        // Only the legacy revisions have this member, and they require it.
-        if params.get_as("mode") == Some("url") && params.get("elicitationId").is_none() {
-            wire::set(&mut params, "elicitationId", &wire::random_id());
-        }
-        let (method, params) = (question.method().to_owned(), Some(params.to_raw()));
         let place = outbox.reserve().await.ok()?;
         let mut state = self.state.lock();
         if state.cannot_answer {
@@ -131,21 +149,47 @@ impl Session {
         }
         let id = state.next_serial();
         state.questions.insert(id, answerer);
+        let (method, params) = (method.to_owned(), Some(params));
         place.send(wire::message(&Message::Request { id: RequestId::Number(id), method, params }));
         Some(OpenQuestion { id, session: Arc::clone(self), outbox: outbox.downgrade() })
+    }
+
+    /// Notes that the client has been sent to a URL.
+    pub(crate) fn expect_completion(&self, elicitation: Option<Elicitation>) {
+        let Some(elicitation) = elicitation else { return };
+        let open = &mut self.state.lock().elicitations;
+        open.truncate(OPEN_ELICITATIONS - 1);
+        open.push_front(elicitation);
+    }
+
+    /// Whether this client is waiting for that completion, which it then no longer is.
+    pub(crate) fn take_completion(&self, elicitation: &Elicitation) -> bool {
+        let open = &mut self.state.lock().elicitations;
+        let position = open.iter().position(|it| it == elicitation);
+        position.and_then(|position| open.remove(position)).is_some()
     }
 
     fn withdraw(&self, question: i64) -> Option<oneshot::Sender<Answer>> {
         self.state.lock().questions.remove(&question)
     }
 
-    /// Keeps a subscription, unless the client has `limit` others.
-    pub(crate) fn subscribe(&self, uri: &str, subscription: Subscription, limit: usize) -> bool {
+    /// Whether the client has fewer than `limit` subscriptions besides this one.
+    pub(crate) fn has_room_for(&self, uri: &str, limit: usize) -> bool {
+        self.state.lock().has_room_for(uri, limit)
+    }
+
+    /// Keeps a subscription's updates, if there is still room.
+    pub(crate) fn subscribe(
+        &self,
+        uri: &str,
+        updates: BoxStream<'static, String>,
+        limit: usize,
+    ) -> bool {
         let mut state = self.state.lock();
-        if state.subscriptions.len() >= limit && !state.subscriptions.contains_key(uri) {
+        if !state.has_room_for(uri, limit) {
             return false;
         }
-        state.subscriptions.insert(uri.to_owned(), subscription);
+        state.subscriptions.insert(uri.to_owned(), updates);
         if let Some(stream) = state.waker.take() {
             stream.wake();
         }
@@ -156,8 +200,8 @@ impl Session {
         self.state.lock().subscriptions.remove(uri);
     }
 
-    /// The next update of any subscription.
-    pub(crate) fn poll_update(&self, cx: &mut Context<'_>) -> Poll<ResourceUpdate> {
+    /// The URI of the next update, from any subscription.
+    pub(crate) fn poll_update(&self, cx: &mut Context<'_>) -> Poll<String> {
         let mut state = self.state.lock();
         state.waker = Some(cx.waker().clone());
         let mut updates = state.subscriptions.values_mut().map(|s| s.poll_next_unpin(cx));
@@ -193,6 +237,10 @@ impl Session {
 }
 
 impl State {
+    fn has_room_for(&self, uri: &str, limit: usize) -> bool {
+        self.subscriptions.len() < limit || self.subscriptions.contains_key(uri)
+    }
+
     fn next_serial(&mut self) -> i64 {
         self.serial += 1;
         self.serial

@@ -44,7 +44,7 @@ impl Sessions {
         let id = wire::random_id();
         let mut all = self.0.lock();
         if all.len() >= limit {
-            evict(&mut all);
+            evict(&mut all, &owner);
         }
         if all.len() >= limit {
             return Err(Failure::at_limit("sessions", limit));
@@ -80,13 +80,26 @@ impl Sessions {
     }
 }
 
-/// Drops the tenth of the idle sessions that were used longest ago, so that this is seldom needed.
-fn evict(all: &mut HashMap<String, Entry>) {
-    let mut times: Vec<_> =
-        all.values().filter(|entry| entry.is_idle()).map(|entry| entry.used).collect();
-    if !times.is_empty() {
-        let tenth = times.len() / 10;
-        let latest = *times.select_nth_unstable(tenth).1;
-        all.retain(|_, entry| !entry.is_idle() || entry.used > latest);
+/// Ends idle sessions of the agent that has the most, unless `newcomer` has more itself. It takes
+/// the tenth that were used longest ago, so that this is seldom needed.
+fn evict(all: &mut HashMap<String, Entry>, newcomer: &Arc<Owner>) {
+    // Each owner's number of sessions, and when its idle ones were used.
+    let mut owners: HashMap<_, (usize, Vec<Instant>)> = HashMap::new();
+    for entry in all.values() {
+        let (count, idle) = owners.entry(Arc::as_ptr(&entry.owner)).or_default();
+        *count += 1;
+        if entry.is_idle() {
+            idle.push(entry.used);
+        }
     }
+    let newcomer = Arc::as_ptr(newcomer);
+    let own = owners.get(&newcomer).map_or(0, |(count, _)| *count);
+    owners.retain(|owner, (count, idle)| !idle.is_empty() && (*count > own || *owner == newcomer));
+    let Some((owner, (_, mut idle))) = owners.into_iter().max_by_key(|(_, (count, _))| *count)
+    else {
+        return;
+    };
+    let tenth = idle.len() / 10;
+    let latest = *idle.select_nth_unstable(tenth).1;
+    all.retain(|_, it| Arc::as_ptr(&it.owner) != owner || !it.is_idle() || it.used > latest);
 }

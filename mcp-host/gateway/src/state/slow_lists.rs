@@ -5,12 +5,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_host::config::ResolvedServer;
-use mcp_host::{Caller, Change, Server};
+use mcp_host::{Caller, Change, Permit, Server};
 use parking_lot::Mutex;
 use tokio::sync::broadcast;
 use tokio::time::{Instant, sleep};
 
+use super::bound::Bound;
 use super::caller_key::CallerKey;
+use super::list::List;
 use crate::protocol::ListKind;
 
 /// How long a list that came late stands in for a server that is still slow.
@@ -19,16 +21,13 @@ const SLOW_LISTS: usize = 10_000;
 /// A stream that falls further behind than this takes every list to have changed.
 const UNHEARD_ARRIVALS: usize = 1024;
 
-/// The name or URI that clients know an item by, and its definition.
-pub(crate) type Item = (String, String);
-pub(crate) type Items = Arc<[Item]>;
-
 /// A caller, a server's id and one of its lists.
 type Key = (CallerKey, String, ListKind);
 
 #[derive(Clone)]
 pub(crate) struct SlowLists {
     all: Arc<Mutex<HashMap<Key, SlowList>>>,
+    bound: Bound,
     /// Tells the clients' streams of each list that arrived and differs from what was served.
     arrivals: broadcast::Sender<(CallerKey, Change)>,
 }
@@ -37,9 +36,10 @@ struct SlowList {
     /// A reload may have put another server, perhaps a quick one, under the same name.
     server: Option<ResolvedServer>,
     /// What arrived last time. Without it, a server that is always slow would never be listed.
-    items: Items,
+    list: Option<List>,
     /// `None` while a task is waiting for the server.
     arrived: Option<Instant>,
+    _permit: Permit,
 }
 
 impl SlowList {
@@ -50,14 +50,18 @@ impl SlowList {
 
 impl SlowLists {
     pub(crate) fn new() -> Self {
-        Self { all: Arc::default(), arrivals: broadcast::Sender::new(UNHEARD_ARRIVALS) }
+        Self {
+            all: Arc::default(),
+            bound: Bound::new("slow_lists", SLOW_LISTS),
+            arrivals: broadcast::Sender::new(UNHEARD_ARRIVALS),
+        }
     }
 
-    /// What to serve in place of a list that is already being waited for.
-    pub(crate) fn awaited(&self, key: &Key, server: &Server) -> Option<Items> {
+    /// If the list is being waited for already, what stands in for it.
+    pub(crate) fn awaited(&self, key: &Key, server: &Server) -> Option<Option<List>> {
         let all = self.all.lock();
         let slow = all.get(key).filter(|slow| slow.arrived.is_none() && slow.is_of(server))?;
-        Some(slow.items.clone())
+        Some(slow.list.clone())
     }
 
     pub(crate) fn forget(&self, key: &Key) {
@@ -69,45 +73,39 @@ impl SlowLists {
         &self,
         key: Key,
         server: &Server,
-        fetch: impl Future<Output = Items> + Send + 'static,
-    ) -> Items {
+        fetch: impl Future<Output = Option<List>> + Send + 'static,
+    ) -> Option<List> {
         let (agent, id) = (key.0.agent.as_deref(), server.id());
         let mut all = self.all.lock();
         let served = match all.get(&key).filter(|slow| slow.is_of(server)) {
-            Some(slow) if slow.arrived.is_none() => return slow.items.clone(),
-            Some(slow) => slow.items.clone(),
-            None if all.len() >= SLOW_LISTS => {
-                tracing::warn!(
-                    agent,
-                    "left out of a list: server `{id}` is one of too many slow ones"
-                );
-                return Items::default();
-            }
-            None => Items::default(),
+            Some(slow) if slow.arrived.is_none() => return slow.list.clone(),
+            Some(slow) => slow.list.clone(),
+            None => None,
+        };
+        let Ok(_permit) = self.bound.acquire(agent, 1) else {
+            tracing::warn!(agent, "left out of a list: server `{id}` is one of too many slow ones");
+            return served;
         };
         tracing::warn!(
             agent,
             "server `{id}` is slow, so its {} will be announced later",
             key.2.member()
         );
-        let resolved = server.resolution().server().cloned();
-        all.insert(
-            key.clone(),
-            SlowList { server: resolved, items: served.clone(), arrived: None },
-        );
+        let (resolved, list) = (server.resolution().server().cloned(), served.clone());
+        all.insert(key.clone(), SlowList { server: resolved, list, arrived: None, _permit });
         tokio::spawn(self.clone().keep(key, server.clone(), fetch));
         served
     }
 
     /// It ends `KEPT_FOR` after the server has answered, failed or run out of its own time.
-    async fn keep(self, key: Key, server: Server, fetch: impl Future<Output = Items>) {
-        let items = fetch.await;
+    async fn keep(self, key: Key, server: Server, fetch: impl Future<Output = Option<List>>) {
+        let list = fetch.await;
         let arrived = Some(Instant::now());
         if let Some(slow) = self.all.lock().get_mut(&key).filter(|slow| slow.is_of(&server)) {
-            if slow.items != items {
+            if slow.list.as_ref().map(List::version) != list.as_ref().map(List::version) {
                 let _ = self.arrivals.send((key.0.clone(), key.2.change()));
             }
-            (slow.items, slow.arrived) = (items, arrived);
+            (slow.list, slow.arrived) = (list, arrived);
         }
         // The handle would keep the host alive.
         drop(server);

@@ -1,23 +1,28 @@
 //! A request on its way to a server, and what the server says before it answers.
 
+use std::sync::Arc;
+
 use futures_util::{FutureExt, TryFutureExt};
 use mcp_host::protocol::BoxFuture;
-use mcp_host::{Error, Progress, Question, Step};
+use mcp_host::{Error, ErrorKind, Progress, Question, Server, Step};
 use serde::Serialize;
 use serde_json::value::RawValue;
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{Semaphore, mpsc, oneshot};
+use tokio_util::task::AbortOnDropHandle;
 
+use super::bound::{Bound, holding};
 use super::questions::{Answer, no_answer, relays};
 use super::session::OpenQuestion;
-use crate::protocol::{Request, wire};
+use crate::protocol::{Line, Request, wire};
 
-/// Progress and log messages beyond this many are dropped while the client is not reading.
+/// Progress and log messages beyond either of these are dropped while the client is not reading.
 const QUEUED_EVENTS: usize = 256;
+const QUEUED_BYTES: usize = 8 << 20;
 
-pub(crate) type Ending = Result<Step<Box<RawValue>>, Error>;
+type Ending = Result<Step<Box<RawValue>>, Error>;
 
 pub(crate) enum Event {
-    Notification(String),
+    Notification(Line),
     /// The last member takes a question that was put to a legacy client. It then stays open for as
     /// long as the host waits for it, which may be past the end of this call.
     Question(Question, oneshot::Sender<Answer>, oneshot::Sender<OpenQuestion>),
@@ -26,22 +31,23 @@ pub(crate) enum Event {
 
 /// Dropping it cancels the request at the server.
 pub(crate) struct UpstreamCall {
+    pub(crate) server: Option<Server>,
     call: BoxFuture<'static, Ending>,
     /// `None` if the client wants nothing but the result.
     events: Option<mpsc::Receiver<Event>>,
     ending: Option<Ending>,
+    is_spawned: bool,
 }
 
 impl UpstreamCall {
+    /// `sending` counts the notifications that wait for the client.
     pub(crate) fn new<T: Send + 'static>(
+        server: Option<Server>,
         mut upstream: mcp_host::Request<T>,
         into_raw: fn(T) -> Box<RawValue>,
         request: &Request,
-        state: Option<&str>,
+        sending: (&Bound, Option<&str>),
     ) -> Self {
-        if request.is_modern && (state.is_some() || request.input_responses.is_some()) {
-            upstream = upstream.resume(state, &request.input_responses);
-        }
         upstream = upstream.capabilities(&request.capabilities);
         if let Some(meta) = &request.meta {
             upstream = upstream.meta(meta);
@@ -52,14 +58,30 @@ impl UpstreamCall {
             || request.capabilities.answers_questions()
         {
             let (sender, receiver) = mpsc::channel(QUEUED_EVENTS);
-            (upstream, events) = (report_to(sender, upstream, request), Some(receiver));
+            let queue = Queue {
+                events: sender,
+                bytes: Arc::new(Semaphore::new(QUEUED_BYTES)),
+                sending: sending.0.clone(),
+                agent_id: sending.1.map(Into::into),
+            };
+            (upstream, events) = (report_to(queue, upstream, request), Some(receiver));
         }
-        let call = if request.is_modern {
+        let call = if request.is_modern() {
             upstream.step().map_ok(move |step| step.map(into_raw)).boxed()
         } else {
             upstream.into_future().map_ok(move |result| Step::Complete(into_raw(result))).boxed()
         };
-        Self { call, events, ending: None }
+        Self { server, call, events, ending: None, is_spawned: false }
+    }
+
+    /// The same call in a task of its own, so that its deadlines run while nobody awaits it.
+    pub(crate) fn spawned(self) -> Self {
+        if self.is_spawned || self.ending.is_some() {
+            return self;
+        }
+        let task = AbortOnDropHandle::new(tokio::spawn(self.call));
+        let stopped = |_| Err(Error::new(ErrorKind::Closed, "the call's task has stopped"));
+        Self { call: task.unwrap_or_else(stopped).boxed(), is_spawned: true, ..self }
     }
 
     /// The next event. [`Event::End`] is the last, and comes after all that the server said.
@@ -92,32 +114,51 @@ struct ProgressParams<'a> {
     progress: Progress,
 }
 
-fn report_to<T>(
+/// Where a call's events wait for the client.
+#[derive(Clone)]
+struct Queue {
     events: mpsc::Sender<Event>,
+    bytes: Arc<Semaphore>,
+    sending: Bound,
+    agent_id: Option<Arc<str>>,
+}
+
+impl Queue {
+    /// Drops the notification if there is no room. A large one gets into an empty queue.
+    fn notify(&self, method: &str, params: &impl Serialize) {
+        let message = wire::notification(method, params).swap_remove(0);
+        let size = message.len().min(QUEUED_BYTES) as u32;
+        if let Ok(permit) = Arc::clone(&self.bytes).try_acquire_many_owned(size)
+            && let Ok(message) = self.sending.count(self.agent_id.as_deref(), message)
+        {
+            let _ = self.events.try_send(Event::Notification(vec![holding(message, permit)]));
+        }
+    }
+}
+
+fn report_to<T>(
+    queue: Queue,
     mut upstream: mcp_host::Request<T>,
     request: &Request,
 ) -> mcp_host::Request<T> {
     if let Some(token) = request.progress_token.clone() {
-        let events = events.clone();
+        let queue = queue.clone();
         upstream = upstream.on_progress(move |progress| {
-            let params = ProgressParams { progress_token: &token, progress };
-            let _ = events.try_send(Event::Notification(wire::notification(
+            queue.notify(
                 "notifications/progress",
-                &params,
-            )));
+                &ProgressParams { progress_token: &token, progress },
+            );
         });
     }
     if let Some(level) = request.log_level {
-        let events = events.clone();
+        let queue = queue.clone();
         upstream = upstream.on_log(level, move |log| {
             if log.level() >= level {
-                let _ = events.try_send(Event::Notification(wire::notification(
-                    "notifications/message",
-                    &log,
-                )));
+                queue.notify("notifications/message", &log);
             }
         });
     }
+    let events = queue.events;
     upstream.handlers(relays(&request.capabilities, move |it| ask(events.clone(), it).boxed()))
 }
 

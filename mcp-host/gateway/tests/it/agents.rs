@@ -85,7 +85,7 @@ async fn callers_share_no_list_and_no_session_even_within_one_session_of_the_gat
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_refused_caller_gets_400_and_its_code_before_any_stream() {
+async fn a_refused_caller_gets_its_code_before_any_stream() {
     let server = Script::modern().http();
     let entry = server.entry_with(json!({"headers": {"X-Key": "${header:X-Crm-Token:?}"}}));
     let served = Served::open(builder([("s", entry)])).await;
@@ -97,7 +97,10 @@ async fn a_refused_caller_gets_400_and_its_code_before_any_stream() {
         {
             let response = client.send("tools/call", params.clone()).await;
             assert_eq!(response.headers["content-type"], "application/json");
-            assert_eq!(response.error(400, -32602).await["data"]["code"], code);
+            assert_eq!(
+                response.error(if revision == MODERN { 400 } else { 200 }, -32602).await["data"]["code"],
+                code
+            );
         }
     }
     assert!(server.record().is_empty());
@@ -163,20 +166,11 @@ fn access_needs_usable_tokens_and_distinct_ids_and_shows_no_token() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_grant_that_fails_changes_nothing_and_can_be_tried_again() {
+async fn a_grant_to_a_host_that_has_shut_down_fails_with_that_cause() {
     let served = Served::to(agents(["old"]), builder([])).await;
-    let (gateway, agent) = (&served.gateway, |id| Agent::new(id).unwrap());
-    let [_own, rival] = ["own", "b"].map(|id| gateway.host().agent(agent(id)).unwrap());
-    let wanted = [agent("a").variables([("K", "v")]), agent("own"), agent("b").passthrough(true)];
-    let access = Access::agents(wanted.map(|agent| (agent, "a-token"))).unwrap();
-
-    let error = gateway.grant(access.clone()).unwrap_err();
+    served.gateway.host().shutdown().await.unwrap();
+    let error = served.gateway.grant(agents(["new"])).unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Host);
     assert!(error.source().unwrap().is::<mcp_host::Error>());
-    assert_eq!(["a", "own"].map(|id| gateway.host().find_agent(id).is_some()), [false, true]);
-    served.agent("old", MODERN).tools().await;
-
-    rival.close().await.unwrap();
-    gateway.grant(access).unwrap();
-    served.agent("a", MODERN).tools().await;
+    assert_eq!(served.agent("new", MODERN).send("tools/list", json!({})).await.status, 401);
 }

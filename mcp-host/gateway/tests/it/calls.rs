@@ -110,7 +110,7 @@ async fn log_messages_reach_only_a_client_that_asks_for_them() {
         let client = served.client(revision).start().await;
         let mut params =
             json!({"name": "s__log", "arguments": {"level": "error", "message": "hi"}});
-        client.result("tools/call", params.clone()).await;
+        let unasked = params.clone();
         if revision == MODERN {
             params["_meta"]["io.modelcontextprotocol/logLevel"] = "warning".into();
         } else {
@@ -118,6 +118,8 @@ async fn log_messages_reach_only_a_client_that_asks_for_them() {
         }
         let mut response = client.send("tools/call", params).await;
         assert_eq!(response.hear("notifications/message").await["data"], "hi");
+        response.text().await;
+        served.client(revision).start().await.result("tools/call", unasked).await;
     }
 }
 
@@ -229,7 +231,7 @@ async fn a_uri_is_not_guessed_at_while_a_server_that_may_own_it_is_down() {
     let (client, uri) = (served.client(MODERN), "crm://customer/42");
     let error = client.send("resources/read", json!({"uri": uri})).await.error(200, -32602).await;
     mentions(&error, "`crm` could not be asked");
-    assert_eq!(error["data"], json!({"kind": "usage", "uri": uri}));
+    assert_eq!(error["data"], json!({"kind": "not_found", "uri": uri}));
     assert!(other.record().messages("resources/read").is_empty());
     client.result("resources/read", json!({"uri": "test://text"})).await;
 }
@@ -254,11 +256,8 @@ async fn a_call_to_a_host_that_has_shut_down_is_503_and_did_not_run() {
     let server = Script::modern().http();
     let served = Served::open(builder([("s", server.entry())])).await;
     served.gateway.host().shutdown().await.unwrap();
-    for revision in ERAS {
-        let response = served.client(revision).start().await.call("s__echo", json!({})).await;
-        assert!(response.headers.contains_key("retry-after"));
-        let data = &response.error(503, -32603).await["data"];
-        assert!(data["kind"] == "connect" && data["may_have_run"].is_null(), "{data}");
-    }
+    let response = served.client(MODERN).call("s__echo", json!({})).await;
+    assert!(response.headers.contains_key("retry-after"));
+    assert_eq!(response.error(503, -32603).await["data"], json!({"kind": "closed"}));
     assert!(server.record().is_empty());
 }

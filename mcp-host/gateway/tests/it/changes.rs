@@ -54,7 +54,7 @@ async fn ending_a_subscription_ends_it_at_the_server() {
     mentions(&excess.error(200, -32602).await, "`subscriptions`");
     client.result("resources/unsubscribe", json!({"uri": "test://text"})).await;
     drop(served.client(MODERN).listen(&["test://headers"]).await);
-    server.wait_for(|record| record.messages("resources/unsubscribe").len() == 3).await;
+    server.wait_for(|record| record.messages("resources/unsubscribe").len() == 2).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

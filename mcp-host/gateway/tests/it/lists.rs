@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::support::*;
 
 fn impatient() -> Limits {
-    limits(|limits| limits.list_timeout = Duration::from_millis(200))
+    limits(|it| [it.list_timeout, it.startup_timeout] = [Duration::from_millis(200); 2])
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -32,8 +32,18 @@ async fn lists_are_merged_into_one_private_page_without_the_servers_that_fail() 
     assert_eq!(client.tools().await, ["z__b", "z__a", "y__a"]);
     let lists = [
         ("prompts/list", "prompts", "name", &["z__greet", "z__plain", "y__greet", "y__plain"][..]),
-        ("resources/list", "resources", "uri", &["test://text", "test://image", "test://headers"]),
-        ("resources/templates/list", "resourceTemplates", "uriTemplate", &["test://items/{id}"]),
+        (
+            "resources/list",
+            "resources",
+            "name",
+            &["text", "image", "headers", "text", "image", "headers"],
+        ),
+        (
+            "resources/templates/list",
+            "resourceTemplates",
+            "uriTemplate",
+            &["test://items/{id}", "mcp-host://server/y/test://items/{id}"],
+        ),
     ];
     for (method, member, key, expected) in lists {
         let result = client.result(method, json!({})).await;
@@ -147,4 +157,49 @@ async fn a_server_that_replaces_a_hung_one_is_listed() {
     hung.wait_for(|record| !record.messages("tools/list").is_empty()).await;
     served.gateway.host().reload(config([("s", healthy.entry())]));
     soon(async { while client.tools().await != ["s__echo"] {} }).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_first_list_waits_longer_for_a_server_that_is_starting() {
+    let script = Script::legacy().only_tools(["echo"]);
+    let server = script.rule(Rule::start().then(Action::Delay(300))).stdio();
+    let limits = limits(|limits| limits.list_timeout = Duration::ZERO);
+    for revision in ERAS {
+        let served = Served::open(builder([("s", server.entry())]).limits(limits.clone())).await;
+        assert_eq!(served.client(revision).start().await.tools().await, ["s__echo"]);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_kept_list_is_served_only_to_those_whose_lists_are_equal() {
+    let script = Script::modern().only_tools(["echo"]).ttl_ms(600_000);
+    let server = script.tool_for("x-agent", "c", "purge").http();
+    let entry = server.entry_with(json!({"headers": {"X-Agent": "{agent_id}"}}));
+    let served = Served::to(agents(["a", "b", "c"]), builder([("s", entry)])).await;
+    for revision in [MODERN, LEGACY, MODERN] {
+        for (id, tools) in [("a", 1), ("c", 2), ("b", 1)] {
+            let list =
+                served.agent(id, revision).start().await.result("tools/list", json!({})).await;
+            assert_eq!(list["tools"].as_array().unwrap().len(), tools);
+            assert_eq!(list["ttlMs"].is_number(), revision == MODERN);
+        }
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_tool_of_a_server_that_is_down_or_invalid_gets_that_cause() {
+    let down = Script::legacy().rule(Rule::any().then(Action::status(500))).http();
+    let served = Served::open(builder([("down", down.entry()), ("bad", json!({"url": 1}))])).await;
+    for revision in ERAS {
+        let client = served.client(revision).start().await;
+        for (server, kind) in [("down", "connect"), ("bad", "config")] {
+            for method in ["tools/call", "prompts/get"] {
+                let sent = client.send(method, json!({"name": format!("{server}__x")})).await;
+                assert_eq!(
+                    sent.error(200, -32603).await["data"],
+                    json!({"kind": kind, "server": server})
+                );
+            }
+        }
+    }
 }

@@ -3,10 +3,17 @@
 mod agents;
 mod calls;
 mod changes;
+mod definitions;
 mod guards;
+mod handshake;
 mod lists;
 mod operation;
 mod protocol;
 mod questions;
+mod reloads;
+mod revisions;
+mod secrets;
+mod shares;
 mod stdio;
 mod support;
+mod uris;

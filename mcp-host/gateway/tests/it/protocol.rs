@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use crate::support::*;
 
 #[tokio::test(flavor = "multi_thread")]
-async fn the_handshakes_agree_on_a_revision_and_start_no_server() {
+async fn the_handshakes_agree_on_a_revision_and_start_a_server_once() {
     let server = Script::modern().stdio();
     let served = Served::open(builder([("s", server.entry())])).await;
     let discovered = served.client(MODERN).result("server/discover", json!({})).await;
@@ -28,7 +28,7 @@ async fn the_handshakes_agree_on_a_revision_and_start_no_server() {
     let failed = served.client(LEGACY).send("initialize", json!({})).await;
     assert!(!failed.headers.contains_key("mcp-session-id"));
     mentions(&failed.error(200, -32602).await, "protocolVersion");
-    assert!(server.record().is_empty());
+    assert_eq!(server.record().starts().len(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]

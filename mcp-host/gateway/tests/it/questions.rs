@@ -72,8 +72,8 @@ async fn a_client_that_cannot_answer_is_never_asked() {
         let client = served.client(revision).start().await;
         assert_eq!(client.echo("old__elicit").await, json!({"action": "decline"}));
         assert_eq!(client.echo("old__roots").await, json!({"roots": []}));
-        let status = if revision == MODERN { 400 } else { 200 };
-        client.call("new__sample", json!({})).await.error(status, -32021).await;
+        let (status, code) = if revision == MODERN { (400, -32021) } else { (200, -32603) };
+        client.call("new__sample", json!({})).await.error(status, code).await;
     }
 }
 
@@ -196,13 +196,13 @@ async fn a_gateway_in_front_of_a_gateway_relays_calls_questions_and_changes() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn a_legacy_client_gets_the_id_that_it_needs_for_a_url() {
-    let server = Script::modern().http();
-    let served = Served::open(builder([("s", server.entry())])).await;
-    let client = served.client(LEGACY).declaring(json!({"elicitation": {"url": {}}})).start().await;
-    let params = json!({"mode": "url", "message": "Sign in", "url": "https://app.example/in"});
-    let mut call =
-        client.call("s__ask", json!({"method": "elicitation/create", "params": params})).await;
-    let asked = call.hear("elicitation/create").await;
-    assert!(asked["url"] == params["url"] && asked["elicitationId"].is_string(), "{asked}");
+async fn a_parked_call_runs_out_of_its_own_time() {
+    let server = Script::legacy().stdio();
+    let entry = server.entry_with(json!({"timeout": "2s", "max_timeout": "2s"}));
+    let served = Served::open(builder([("s", entry)])).await;
+    let (client, params) = (served.client(MODERN).answering(), json!({"name": "s__elicit"}));
+    let interim = client.result("tools/call", params.clone()).await;
+    server.wait_for(|record| record.messages("notifications/cancelled").len() == 1).await;
+    let late = client.send("tools/call", next_round(&params, &interim, &accept())).await;
+    assert_eq!(late.error(200, -32603).await["data"]["kind"], "timeout");
 }

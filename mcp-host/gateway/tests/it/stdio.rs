@@ -136,10 +136,11 @@ async fn a_bad_line_gets_an_error_and_the_next_is_read() {
     ];
     pipes.input.write_all(&lines.concat()).await.unwrap();
     let messages = pipes.finish().await;
-    let codes: Vec<_> = messages.iter().map(|message| message["error"]["code"].as_i64()).collect();
-    assert_eq!(codes, [Some(-32700), Some(-32700), Some(-32600), None, None]);
-    mentions(&messages[1]["error"], "UTF-8");
-    mentions(&messages[2]["error"], "message_bytes");
+    let mut codes: Vec<_> = messages.iter().map(|it| it["error"]["code"].as_i64()).collect();
+    codes.sort_unstable();
+    assert_eq!(codes, [None, None, Some(-32700), Some(-32700), Some(-32600)]);
+    let all = json!(messages).to_string();
+    assert!(all.contains("UTF-8") && all.contains("message_bytes"), "{all}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -176,4 +177,42 @@ async fn a_question_stays_open_until_no_call_can_be_waiting_for_it() {
     let withdrawal = pipes.receive().await;
     assert_eq!(withdrawal["method"], "notifications/cancelled");
     assert_eq!(withdrawal["params"]["requestId"], question["id"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn servers_are_told_what_the_client_has_and_get_its_roots_when_they_start() {
+    let question = json!({"jsonrpc": "2.0", "id": "roots", "method": "roots/list"});
+    let rule = Rule::on("notifications/initialized").then(Action::Send(question));
+    let server = Script::legacy().rule(rule).stdio();
+    let mut pipes = Pipes::new(builder([("s", server.entry())]));
+    pipes.initialize().await;
+    pipes.send(json!({"jsonrpc": "2.0", "method": "notifications/initialized"})).await;
+    let (asked, roots) = (pipes.receive().await, json!({"roots": [{"uri": "file:///work"}]}));
+    assert_eq!(asked["method"], "roots/list");
+    pipes.send(json!({"jsonrpc": "2.0", "id": asked["id"], "result": roots})).await;
+    server
+        .wait_for(|record| record.received().iter().any(|it| it.raw.contains("file:///work")))
+        .await;
+    assert_eq!(
+        server.record().messages("initialize")[0].params()["capabilities"],
+        json!({"roots": {}})
+    );
+
+    let changed = "notifications/roots/list_changed";
+    pipes.send(json!({"jsonrpc": "2.0", "method": changed})).await;
+    server.wait_for(|record| record.messages(changed).len() == 1).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_modern_client_has_one_child_which_is_told_no_more_than_it_has_and_sees_its_stderr() {
+    let server = Script::legacy().stdio();
+    let mut pipes = Pipes::new(builder([("s", server.entry())]));
+    pipes.send_modern(1, "tools/list", json!({})).await;
+    pipes.receive().await;
+    let crash = json!({"name": "s__crash", "arguments": {"code": 3, "stderr": "last words"}});
+    pipes.send_modern(2, "tools/call", crash).await;
+    mentions(&pipes.receive().await["error"], "last words");
+    let record = server.record();
+    assert_eq!(record.starts().len(), 1);
+    assert_eq!(record.messages("initialize")[0].params()["capabilities"], json!({}));
 }

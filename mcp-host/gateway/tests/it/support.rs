@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use mcp_host::config::Scope;
 use mcp_host::{Agent, Config, Host};
 use mcp_host_gateway::{Access, Gateway, GatewayBuilder, Limits};
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Action, Rule, Script};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
@@ -26,6 +26,12 @@ pub(crate) fn pairs() -> impl Iterator<Item = (&'static str, Script)> {
     ERAS.into_iter().flat_map(|client| ERAS.map(|server| (client, Script::speaking([server]))))
 }
 
+/// A rule that answers `method` with this result, in either era.
+pub(crate) fn answers(method: &str, mut result: Value) -> Rule {
+    result["resultType"] = "complete".into();
+    Rule::on(method).then(Action::result(result))
+}
+
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {
     tokio::time::timeout(DEADLINE, future).await.expect("an end within the deadline")
 }
@@ -38,7 +44,7 @@ pub(crate) fn config<const N: usize>(servers: [(&str, Value); N]) -> Config {
 /// Lists wait long, so that a loaded machine makes no server late.
 pub(crate) fn limits(change: impl FnOnce(&mut Limits)) -> Limits {
     let mut limits = Limits::default();
-    limits.list_timeout = DEADLINE;
+    (limits.list_timeout, limits.startup_timeout) = (DEADLINE, DEADLINE);
     change(&mut limits);
     limits
 }

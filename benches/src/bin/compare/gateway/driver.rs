@@ -69,6 +69,17 @@ impl Line {
         self.post(&session.head, |reply| expect_text(reply.body, expected)).await
     }
 
+    /// Sends any request. `head` is its first line and its headers, less the length.
+    pub(super) async fn fetch<T>(
+        &mut self,
+        head: &str,
+        body: &str,
+        read: impl Fn(&[u8]) -> Result<T>,
+    ) -> Result<T> {
+        self.body = body.into();
+        self.post(head, |reply| read(reply.body)).await
+    }
+
     async fn post<T>(&mut self, head: &str, read: impl Fn(&Message) -> Result<T>) -> Result<T> {
         self.request.clear();
         write!(self.request, "{head}content-length: {}\r\n\r\n", self.body.len())?;

@@ -1,6 +1,7 @@
 //! Calls through `mcp-host serve` and through other proxies, all in front of the same HTTP server.
 
 mod driver;
+pub(crate) mod list;
 pub(crate) mod load;
 
 use std::net::SocketAddr;
@@ -43,7 +44,7 @@ pub(crate) fn versus_nginx(report: &mut Report) -> Result<()> {
     for era in Era::BOTH {
         let route = Route { era, path: path(era), tool: "echo" };
         for workers in worker_counts()? {
-            let nginx = nginx(&sandbox, server.address, workers)?;
+            let nginx = nginx_proxy(&sandbox, server.address, workers)?;
             peers.push(route.through("nginx", workers, vec![nginx])?);
         }
         direct.push(Side::new(route.name("no proxy"), move || {
@@ -95,7 +96,26 @@ fn fastmcp(sandbox: &Sandbox, url: &str) -> Result<(Process, SocketAddr)> {
     })
 }
 
-fn nginx(sandbox: &Sandbox, upstream: SocketAddr, workers: usize) -> Result<(Process, SocketAddr)> {
+fn nginx_proxy(
+    sandbox: &Sandbox,
+    upstream: SocketAddr,
+    workers: usize,
+) -> Result<(Process, SocketAddr)> {
+    let http = format!(
+        "upstream mcp {{ server {upstream}; keepalive {IN_FLIGHT}; keepalive_requests 1000000000; }}"
+    );
+    let location =
+        r#"proxy_pass http://mcp; proxy_http_version 1.1; proxy_set_header Connection "";"#;
+    nginx(sandbox, workers, &http, location)
+}
+
+/// `http` and `location` are the directives for those two blocks.
+fn nginx(
+    sandbox: &Sandbox,
+    workers: usize,
+    http: &str,
+    location: &str,
+) -> Result<(Process, SocketAddr)> {
     let started = Process::listening(|address| {
         let port = address.port();
         let config = format!(
@@ -105,15 +125,8 @@ fn nginx(sandbox: &Sandbox, upstream: SocketAddr, workers: usize) -> Result<(Pro
                 access_log off; keepalive_requests 1000000000;
                 client_body_temp_path temp; proxy_temp_path temp; fastcgi_temp_path temp;
                 uwsgi_temp_path temp; scgi_temp_path temp;
-                upstream mcp {{
-                    server {upstream}; keepalive {IN_FLIGHT}; keepalive_requests 1000000000;
-                }}
-                server {{
-                    listen {address} reuseport;
-                    location / {{
-                        proxy_pass http://mcp; proxy_http_version 1.1; proxy_set_header Connection "";
-                    }}
-                }}
+                {http}
+                server {{ listen {address} reuseport; location / {{ {location} }} }}
             }}"#
         );
         // Debian puts it where only root's PATH looks.

@@ -13,7 +13,11 @@ fn bridges_answer_before_the_login_share_one_browser_and_then_announce_the_tools
     sandbox.write("opened", "");
     let browser = sandbox.write_script("browser", "echo \"$1\" >> opened");
     let start = |_| {
-        Running::start(sandbox.command("-c mcp.json serve --server crm").env("BROWSER", &browser))
+        Running::start(
+            sandbox
+                .command("-c mcp.json serve --server crm --startup-timeout 1h")
+                .env("BROWSER", &browser),
+        )
     };
     let mut bridges: [_; 3] = std::array::from_fn(start);
     for bridge in &mut bridges {

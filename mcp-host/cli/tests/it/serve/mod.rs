@@ -51,6 +51,7 @@ fn request(id: u32, method: &str, params: Value) -> String {
 }
 
 fn initialize(gateway: &mut Running) {
-    gateway.send(request(0, "initialize", json!({"protocolVersion": "2025-06-18"})));
+    let params = json!({"protocolVersion": "2025-06-18", "capabilities": {"roots": {}}});
+    gateway.send(request(0, "initialize", params));
     assert_eq!(gateway.receive()["result"]["serverInfo"]["name"], "mcp-host");
 }

@@ -29,12 +29,6 @@ fn a_changed_config_is_announced_and_drops_no_call_and_a_bad_one_is_ignored() {
     assert_eq!(call(&mut gateway, "s__echo")["server"], "old");
 
     // A question keeps this call in flight for as long as the test likes.
-    gateway.send(request(
-        2,
-        "initialize",
-        json!({"protocolVersion": "2025-06-18", "capabilities": {"roots": {}}}),
-    ));
-    gateway.receive();
     gateway.send(request(3, "tools/call", json!({"name": "s__roots"})));
     let question = gateway.receive();
     sandbox.write(
@@ -138,4 +132,56 @@ fn a_request_past_max_requests_is_refused_and_never_sent() {
     gateway.send(request(2, "tools/call", json!({"name": "s__echo"})));
     assert_eq!(response(&gateway)["error"]["data"], json!({"kind": "overloaded"}));
     assert!(server.record().calls("echo").is_empty());
+}
+
+#[test]
+fn a_blank_file_is_no_reload_and_an_entry_with_a_slip_keeps_its_last_good_form() {
+    let [old, new] = ["old", "new"].map(|name| Script::legacy().name(name).stdio());
+    let entry = old.entry_with(json!({"env": {"KEY": "${KEY}"}}));
+    let sandbox = Sandbox::with_servers([("s", entry.clone())]);
+    sandbox.write(".env", "KEY=value");
+    let mut gateway = sandbox.start("-v -c mcp.json --env-file .env serve");
+    initialize(&mut gateway);
+    let pid = call(&mut gateway, "s__echo")["pid"].take();
+
+    for (file, blank) in [("mcp.json", ""), ("mcp.json", "\u{feff} \r\n"), (".env", "\n")] {
+        let whole = sandbox.read(file);
+        sandbox.write(file, blank);
+        assert!(gateway.stderr_line("not reloaded").contains(&format!("{file} is blank")));
+        assert_eq!(call(&mut gateway, "s__echo")["pid"], pid);
+        sandbox.write(file, whole);
+        gateway.stderr_line("info: reloaded");
+    }
+
+    let slip = json!({"comand": entry["command"], "env": {"AGENT": "{agent_id}"}});
+    sandbox.write("mcp.json", json!({"mcpServers": {"s": slip, "t": new.entry()}}).to_string());
+    gateway.stderr_line("server `s` keeps its last good entry");
+    gateway.stderr_line("info: reloaded");
+    assert_eq!(call(&mut gateway, "s__echo")["pid"], pid);
+    assert_eq!(call(&mut gateway, "t__echo")["server"], "new");
+
+    sandbox.write("mcp.json", "{}");
+    gateway.stderr_line("info: reloaded");
+    assert!(call(&mut gateway, "s__echo").is_null());
+}
+
+#[test]
+fn more_clients_can_connect_than_the_soft_limit_on_files_allows() {
+    use std::io::{Read, Write};
+    let sandbox = Sandbox::with_servers([]);
+    let serve = sandbox.command("-c mcp.json serve --listen 127.0.0.1:0 --open");
+    let mut limited = std::process::Command::new("/bin/sh");
+    limited.args(["-c", r#"ulimit -Sn 32 && exec "$0" "$@""#]);
+    limited.arg(serve.get_program()).args(serve.get_args()).current_dir(sandbox.path(""));
+    let gateway = Running::start(limited.env_clear().env("HOME", sandbox.path("")));
+    let address = origin(&gateway).replace("http://", "");
+    let connect = |_| {
+        let (mut stream, mut status) = (std::net::TcpStream::connect(&address).unwrap(), [0; 12]);
+        stream.set_read_timeout(Some(std::time::Duration::from_secs(60))).unwrap();
+        stream.write_all(b"GET /mcp HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+        stream.read_exact(&mut status).unwrap();
+        assert_eq!(&status, b"HTTP/1.1 405");
+        stream
+    };
+    let _all_open: [_; 64] = std::array::from_fn(connect);
 }

@@ -18,7 +18,7 @@ use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 use tokio_io_timeout::TimeoutWriter;
 
-use super::routes::router;
+use super::routes::{KeepAlive, router};
 use super::state::HttpState;
 use crate::auth;
 use crate::error::{Error, ErrorKind};
@@ -125,7 +125,9 @@ async fn serve_connection(stream: TcpStream, router: Router, http: Arc<HttpState
     let mut stream = TimeoutWriter::new(stream);
     stream.set_timeout(Some(limits.write_timeout));
     let (has_asked, router) = (AtomicBool::new(false), TowerToHyperService::new(router));
-    let service = service_fn(|request| {
+    let keep_alive = KeepAlive::default();
+    let service = service_fn(|mut request: http::Request<_>| {
+        request.extensions_mut().insert(keep_alive.clone());
         has_asked.store(true, Ordering::Relaxed);
         router.call(request)
     });

@@ -10,7 +10,7 @@ use http::header::{ACCEPT, ALLOW, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
 use hyper::body::Body as _;
 use mcp_host::protocol::headers::SESSION_ID;
-use mcp_host::protocol::{Cause, Message, RequestId, TransportError};
+use mcp_host::protocol::{Message, RequestId};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -18,7 +18,7 @@ use super::response;
 use super::state::HttpState;
 use crate::auth::Endpoint;
 use crate::handlers::{self, Client, Work};
-use crate::protocol::{Failure, Incoming, Method, Request};
+use crate::protocol::{Failure, Incoming, Line, Method, Request};
 use crate::state::Session;
 
 const QUEUED_MESSAGES: usize = 16;
@@ -56,35 +56,56 @@ impl HttpRequest<'_> {
             let message = "the body did not arrive in time (`body_timeout`)";
             return Err(Failure::refusal(StatusCode::REQUEST_TIMEOUT, message));
         };
+        // A reload while the body arrived must not give the old token what the new one may use.
+        if self.endpoint.owner.revoked.is_cancelled() {
+            return Err(Failure::refusal(
+                StatusCode::UNAUTHORIZED,
+                "the bearer token is no longer valid",
+            ));
+        }
         let incoming = Incoming::parse(&body?)?;
         let Incoming::One(Message::Request { id, method, params }) = incoming else {
             return self.post_other(incoming).await;
         };
+        let session = if self.names_session() { self.session().ok() } else { None };
+        // An error about the session keeps its status, by which the client knows to start anew.
+        let version = session.as_ref().and_then(|it| it.settings()).map(|it| it.version);
         let answered = match Request::read(&method, params, Some(&self.headers)) {
-            Ok(request) => self.post_request(&id, request).await,
+            Ok(request) => self.post_request(&id, request, session).await,
             Err(failure) => Err(failure),
         };
-        Ok(answered.unwrap_or_else(|failure| {
+        Ok(answered.unwrap_or_else(|mut failure| {
+            if let Some(version) = version {
+                failure = failure.for_revision(version);
+            }
             response::json(state, handlers::refuse(state, &id, Method::named(&method), failure))
         }))
     }
 
     async fn read(&self, body: Body) -> Result<Bytes, Failure> {
-        let refusal = |excess: TransportError| match excess.cause() {
-            Cause::Overloaded => Failure::overloaded(excess.to_string()),
-            _ => Failure::refusal(StatusCode::PAYLOAD_TOO_LARGE, excess.to_string()),
-        };
-        let mut meter = self.http.receiving.meter();
+        let (state, agent_id) = (&self.http.state, self.endpoint.agent.agent_id());
+        let limit = state.limits.message_bytes;
         let announced = usize::try_from(body.size_hint().lower()).unwrap_or(usize::MAX);
-        if announced > self.http.state.limits.message_bytes {
-            meter.add(announced).map_err(refusal)?;
+        if announced > limit {
+            return Err(Failure::too_large(limit));
         }
-        let (mut chunks, mut whole) = (body.into_data_stream(), Vec::new());
+        let (mut chunks, mut whole, mut permits) =
+            (body.into_data_stream(), Vec::new(), Vec::new());
+        let mut counted = 0;
         while let Some(chunk) = chunks.next().await {
             let chunk = chunk
                 .map_err(|_| Failure::refusal(StatusCode::BAD_REQUEST, "the body broke off"))?;
-            meter.add(chunk.len()).map_err(refusal)?;
-            if whole.is_empty() && chunk.len() == announced {
+            let size = whole.len() + chunk.len();
+            if size > limit {
+                return Err(Failure::too_large(limit));
+            }
+            // In doubling steps, as the buffer grows.
+            if size > counted {
+                let room = size.max(2 * counted).min(if announced > 0 { announced } else { limit });
+                permits.push(state.receiving.acquire(agent_id, room - counted)?);
+                counted = room;
+            }
+            if whole.is_empty() && size == announced {
                 return Ok(chunk);
             }
             whole.extend_from_slice(&chunk);
@@ -92,14 +113,20 @@ impl HttpRequest<'_> {
         Ok(whole.into())
     }
 
-    async fn post_request(&self, id: &RequestId, request: Request) -> Result<Response, Failure> {
+    async fn post_request(
+        &self,
+        id: &RequestId,
+        request: Request,
+        session: Option<Arc<Session>>,
+    ) -> Result<Response, Failure> {
         let session = match request.method {
-            Method::Listen if request.is_modern => self.require_events().map(|()| None)?,
-            _ if request.is_modern => None,
+            Method::Listen if request.is_modern() => self.require_events().map(|()| None)?,
+            _ if request.is_modern() => None,
             Method::Initialize => return Box::pin(self.initialize(id, request)).await,
+            _ if session.is_some() => session,
             _ => Some(self.session()?),
         };
-        let ((client, messages), is_modern) = (self.client(session)?, request.is_modern);
+        let ((client, messages), is_modern) = (self.client(session)?, request.is_modern());
         let work = handlers::start(id.clone(), request, client);
         let work = if is_modern { work } else { self.detach(work) };
         Ok(response::answer(&self.http.state, work, messages).await)
@@ -107,10 +134,14 @@ impl HttpRequest<'_> {
 
     async fn initialize(&self, id: &RequestId, request: Request) -> Result<Response, Failure> {
         let (state, session) = (&self.http.state, Session::new());
-        let (client, messages) = self.client(Some(Arc::clone(&session)))?;
-        let work = handlers::start(id.clone(), request, client);
-        let response = response::answer(state, work, messages).await;
-        if !session.is_initialized() || !response.status().is_success() {
+        let admitted = self.client(Some(Arc::clone(&session)));
+        let (client, _) = admitted.map_err(|failure| failure.for_revision(request.version))?;
+        // Never a stream, since the session's id goes into a header.
+        let Some(reply) = handlers::start(id.clone(), request, client).await else {
+            return Ok(StatusCode::ACCEPTED.into_response());
+        };
+        let (is_result, response) = (reply.is_result, response::json(state, reply));
+        if !is_result {
             return Ok(response);
         }
         let owner = Arc::clone(&self.endpoint.owner);
@@ -172,7 +203,7 @@ impl HttpRequest<'_> {
     fn client(
         &self,
         session: Option<Arc<Session>>,
-    ) -> Result<(Client, mpsc::Receiver<String>), Failure> {
+    ) -> Result<(Client, mpsc::Receiver<Line>), Failure> {
         // Headers are read for each request, also within a session.
         let mut caller = self.endpoint.agent.caller_from_headers(&self.headers)?;
         if let Some(session) = &session {
@@ -184,7 +215,10 @@ impl HttpRequest<'_> {
         }
         let (state, draining) = (Arc::clone(&self.http.state), Arc::clone(&self.http.draining));
         let owner = Arc::clone(&self.endpoint.owner);
-        Ok((Client { state, caller, owner, session, outbox, draining }, messages))
+        Ok((
+            Client { state, caller, is_operator: false, owner, session, outbox, draining },
+            messages,
+        ))
     }
 
     /// In the legacy revisions, a lost connection does not cancel its request.

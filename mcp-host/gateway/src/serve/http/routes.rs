@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::extract::{Path, Request, State};
@@ -6,6 +6,7 @@ use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get};
 use http::header::{CONNECTION, CONTENT_TYPE};
 use http::{HeaderMap, StatusCode};
+use mcp_host::Permit;
 
 use super::request::HttpRequest;
 use super::response;
@@ -16,6 +17,17 @@ use crate::protocol::Failure;
 const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 type Shared = State<Arc<HttpState>>;
+
+/// A connection's place in the share of the agent that first used it.
+#[derive(Clone, Default)]
+pub(super) struct KeepAlive(Arc<OnceLock<Option<Permit>>>);
+
+impl KeepAlive {
+    fn is_allowed(&self, http: &HttpState, endpoint: &Endpoint) -> bool {
+        let acquire = || http.state.connections.acquire(endpoint.agent.agent_id(), 1).ok();
+        self.0.get_or_init(acquire).is_some()
+    }
+}
 
 /// Only a client that is authenticated may keep its connection.
 pub(super) fn router(http: Arc<HttpState>) -> Router {
@@ -31,11 +43,14 @@ pub(super) fn router(http: Arc<HttpState>) -> Router {
 }
 
 async fn mcp(http: &HttpState, place: Place, request: Request) -> Response {
-    let (http::request::Parts { method, headers, .. }, body) = request.into_parts();
-    match authenticate(http, &place, &headers) {
-        Ok(endpoint) => HttpRequest { http, endpoint, headers }.serve(method, body).await,
-        Err(failure) => turn_away(http, failure),
-    }
+    let (http::request::Parts { method, headers, extensions, .. }, body) = request.into_parts();
+    let endpoint = match authenticate(http, &place, &headers) {
+        Ok(endpoint) => endpoint,
+        Err(failure) => return turn_away(http, failure),
+    };
+    let may_stay = extensions.get::<KeepAlive>().is_none_or(|it| it.is_allowed(http, &endpoint));
+    let response = HttpRequest { http, endpoint, headers }.serve(method, body).await;
+    if may_stay { response } else { ([(CONNECTION, "close")], response).into_response() }
 }
 
 fn authenticate(

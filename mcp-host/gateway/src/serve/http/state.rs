@@ -2,7 +2,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use mcp_host::Host;
-use mcp_host::protocol::ReceiveLimits;
 use tokio::task::JoinHandle;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
@@ -17,7 +16,6 @@ pub(crate) struct HttpState {
     pub(super) endpoints: Arc<Endpoints>,
     pub(super) trusted: Arc<Trusted>,
     pub(super) is_loopback: bool,
-    pub(super) receiving: ReceiveLimits,
     /// The connections, and the legacy requests, which outlive theirs.
     pub(super) tasks: TaskTracker,
     pub(super) draining: Arc<CancellationToken>,
@@ -33,11 +31,9 @@ impl HttpState {
         trusted: Arc<Trusted>,
         address: SocketAddr,
     ) -> Self {
-        let receiving =
-            ReceiveLimits::new(state.limits.message_bytes, state.limits.receiving_bytes);
         let is_loopback = auth::is_loopback(address.ip());
         let (tasks, draining, stopped) = Default::default();
-        Self { host, state, endpoints, trusted, is_loopback, receiving, tasks, draining, stopped }
+        Self { host, state, endpoints, trusted, is_loopback, tasks, draining, stopped }
     }
 
     pub(super) fn spawn<T: Send + 'static>(
