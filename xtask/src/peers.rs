@@ -16,9 +16,15 @@ pub(crate) const CONFORMANCE: Peer = npm(&["@modelcontextprotocol/conformance@0.
 pub(crate) const EVERYTHING: Peer = npm(&["@modelcontextprotocol/server-everything@2026.8.31"]);
 pub(crate) const INSPECTOR: Peer = npm(&["@modelcontextprotocol/inspector@2.12.0"]);
 pub(crate) const MCPORTER: Peer = npm(&["mcporter@0.12.3"]);
+pub(crate) const OIDC_PROVIDER: Peer = npm(&["oidc-provider@9.16.1"]);
 pub(crate) const TYPESCRIPT_SDK: Peer = npm(&[TYPESCRIPT_SDK_PACKAGE]);
-pub(crate) const TYPESCRIPT_LINTERS: Peer =
-    npm(&["typescript@7.1.2", "oxlint@1.99.0", "@types/node@24.19.3", TYPESCRIPT_SDK_PACKAGE]);
+pub(crate) const TYPESCRIPT_LINTERS: Peer = npm(&[
+    "typescript@7.1.2",
+    "oxlint@1.99.0",
+    "@types/node@24.19.3",
+    "@types/oidc-provider@9.16.1",
+    TYPESCRIPT_SDK_PACKAGE,
+]);
 /// It imports a private name that later versions of pydantic lack.
 pub(crate) const PYTHON_SDK_1: Peer = pip(&["mcp==1.12.4", "pydantic==2.11.7"]);
 pub(crate) const PYTHON_SDK_2: Peer = pip(&["mcp==2.4.1"]);

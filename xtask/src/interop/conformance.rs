@@ -1,6 +1,7 @@
-//! The official conformance suite. Every scored scenario must pass.
+//! The official conformance suite. Every scenario that it scores must pass, and some more.
 
-use std::process::Command;
+use std::path::PathBuf;
+use std::process::{Command, ExitStatus};
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
@@ -10,21 +11,72 @@ use crate::peers::{self, CONFORMANCE};
 use crate::shell::build;
 use crate::steps;
 
-/// The side under test, and how many scenarios each revision scores for it.
+/// The side under test.
 struct Role {
     name: &'static str,
-    scored: [(&'static str, usize); 2],
+    revisions: &'static [Revision],
 }
 
-const CLIENT: Role = Role { name: "client", scored: [("2026-07-28", 32), ("2025-11-25", 18)] };
-const SERVER: Role = Role { name: "server", scored: [("2026-07-28", 37), ("2025-11-25", 30)] };
+struct Revision {
+    name: &'static str,
+    /// How many scenarios the suite scores. It has no list for a revision where this is 0.
+    required: usize,
+    /// Scenarios that it runs without scoring them, and that we score too.
+    further: &'static [&'static str],
+}
+
+const CLIENT_EXTRAS: &[&str] =
+    &["auth/client-credentials-basic", "json-schema-2020-12-preservation"];
+
+const CLIENT: Role = Role {
+    name: "client",
+    revisions: &[
+        Revision { name: "2026-07-28", required: 32, further: CLIENT_EXTRAS },
+        Revision { name: "2025-11-25", required: 18, further: CLIENT_EXTRAS },
+        Revision {
+            name: "2025-03-26",
+            required: 0,
+            further: &[
+                "auth/2025-03-26-oauth-metadata-backcompat",
+                "auth/2025-03-26-oauth-endpoint-fallback",
+            ],
+        },
+    ],
+};
+
+/// `server-sse-polling` is not here: it checks nothing of a server that does not offer polling.
+const SERVER: Role = Role {
+    name: "server",
+    revisions: &[
+        Revision {
+            name: "2026-07-28",
+            required: 37,
+            further: &["http-header-validation", "http-custom-header-server-validation"],
+        },
+        Revision { name: "2025-11-25", required: 30, further: &["server-session-lifecycle"] },
+    ],
+};
 
 pub(super) fn client() -> Result<()> {
     let sandbox = Sandbox::new("conformance-client")?.with_node()?;
     let example = build("--package mcp-host --example conformance")?;
     // The suite splits its command at spaces, which a path may hold.
     std::fs::copy(example, sandbox.dir.join("client"))?;
-    CLIENT.score(&sandbox, "library", &["--command", "./client", "--timeout", "60000"])
+    steps::all([
+        CLIENT.score(&sandbox, "library", &["--command", "./client", "--timeout", "60000"]),
+        idle_client_passes_nothing(&sandbox),
+    ])
+}
+
+/// Shows that no scenario which we count passes for a client that exits at once.
+fn idle_client_passes_nothing(sandbox: &Sandbox) -> Result<()> {
+    steps::all(CLIENT.revisions.iter().map(|revision| {
+        let run = CLIENT.run(sandbox, revision, "idle", &["--command", "true"])?;
+        let passed: Vec<_> =
+            run.counted.iter().filter(|name| failure(&run.summary, name).is_none()).collect();
+        ensure!(passed.is_empty(), "{}: doing nothing passes {passed:?}", revision.name);
+        Ok(())
+    }))
 }
 
 pub(super) fn server() -> Result<()> {
@@ -41,32 +93,65 @@ pub(super) fn server() -> Result<()> {
     SERVER.score(&sandbox, "gateway", &["--url", &url])
 }
 
-fn suite(sandbox: &Sandbox, task: &str, revision: &str) -> Result<Command> {
+fn suite(sandbox: &Sandbox, task: &str, revision: &Revision) -> Result<Command> {
     let mut command = sandbox.command(peers::node()?);
     command.arg("--import").arg(peers::script("loopback.mts"));
-    command.arg(CONFORMANCE.program("conformance")?).args([task, "--requirements", revision]);
+    command.arg(CONFORMANCE.program("conformance")?).arg(task);
+    match revision.required {
+        0 => command.args(["--suite", "backcompat"]),
+        _ => command.args(["--requirements", revision.name]),
+    };
     Ok(command)
 }
 
-impl Role {
-    fn score(&self, sandbox: &Sandbox, subject: &str, args: &[&str]) -> Result<()> {
-        steps::all(self.scored.map(|(revision, count)| {
-            let listing = sandbox.start(&mut suite(sandbox, "list", revision)?)?.succeed()?;
-            let scored = scored_scenarios(&listing, self.name);
-            ensure!(scored.len() == count, "{revision} scores {}, not {count}", scored.len());
+/// One run of the suite.
+struct Run {
+    counted: Vec<String>,
+    summary: String,
+    status: ExitStatus,
+    results: PathBuf,
+}
 
-            let results = sandbox.dir.join(format!("{subject}-{revision}"));
-            let mut command = suite(sandbox, self.name, revision)?;
-            let mut run = sandbox.start(command.args(args).arg("--output-dir").arg(&results))?;
-            let (status, report) = (run.wait()?, run.stdout());
-            let (_, summary) = report.split_once("SUMMARY ===").with_context(|| run.output())?;
-            let failures = failures(summary, &scored);
-            println!("{subject}, {revision}: {} of {count} passed", count - failures.len());
-            let unscored = summary.lines().skip_while(|line| !line.starts_with("Not scored"));
-            unscored.for_each(|line| println!("  {line}"));
+impl Role {
+    fn run(
+        &self,
+        sandbox: &Sandbox,
+        revision: &Revision,
+        subject: &str,
+        args: &[&str],
+    ) -> Result<Run> {
+        let Revision { name, required, further } = *revision;
+        let mut counted = Vec::new();
+        if required > 0 {
+            let listing = sandbox.start(&mut suite(sandbox, "list", revision)?)?.succeed()?;
+            counted.extend(scored_scenarios(&listing, self.name).into_iter().map(String::from));
+            ensure!(counted.len() == required, "{name} scores {}, not {required}", counted.len());
+        }
+        counted.extend(further.iter().map(|name| name.to_string()));
+
+        let results = sandbox.dir.join(format!("{subject}-{name}"));
+        let mut command = suite(sandbox, self.name, revision)?;
+        let mut process = sandbox.start(command.args(args).arg("--output-dir").arg(&results))?;
+        let (status, report) = (process.wait()?, process.stdout());
+        let (_, summary) = report.split_once("SUMMARY ===").with_context(|| process.output())?;
+        Ok(Run { counted, summary: summary.to_owned(), status, results })
+    }
+
+    fn score(&self, sandbox: &Sandbox, subject: &str, args: &[&str]) -> Result<()> {
+        steps::all(self.revisions.iter().map(|revision| {
+            let Run { counted, summary, status, results } =
+                self.run(sandbox, revision, subject, args)?;
+            let failures: Vec<_> =
+                counted.iter().filter_map(|name| failure(&summary, name)).collect();
+            let (title, count) = (format!("{subject}, {}", revision.name), counted.len());
+            println!("{title}: {} of {count} passed", count - failures.len());
+            for name in scenarios_in(&summary).filter(|name| !counted.iter().any(|it| it == name)) {
+                let verdict = failure(&summary, name).unwrap_or_else(|| format!("{name}: passed"));
+                println!("  not counted: {verdict}");
+            }
             ensure!(
                 failures.is_empty() && status.success(),
-                "{subject}, {revision} ({status}; see {}):\n{}",
+                "{title} ({status}; see {}):\n{}",
                 results.display(),
                 failures.join("\n")
             );
@@ -81,17 +166,23 @@ fn scored_scenarios<'a>(listing: &'a str, role: &str) -> Vec<&'a str> {
     lines.skip(1).map_while(|line| line.strip_prefix("  - ")).collect()
 }
 
-/// A scenario that did not run, or checked nothing, has not passed.
-fn failures(summary: &str, scored: &[&str]) -> Vec<String> {
-    let verdict = |name: &&str| {
-        let line = summary.lines().find(|line| line.contains(&format!(" {name}: ")));
-        match line {
-            Some(line) if line.starts_with('✓') && !line.contains(": 0 passed") => None,
-            Some(line) => Some(line.to_owned()),
-            None => Some(format!("✗ {name}: not run")),
-        }
+fn scenarios_in(summary: &str) -> impl Iterator<Item = &str> {
+    summary.lines().filter_map(|line| {
+        let (name, _) = line.strip_prefix(['✓', '✗'])?.split_once(": ")?;
+        Some(name.trim())
+    })
+}
+
+/// Why a scenario has not passed. One that did not run, or checked nothing, has not.
+fn failure(summary: &str, name: &str) -> Option<String> {
+    let Some(line) = summary.lines().find(|line| line.contains(&format!(" {name}: "))) else {
+        return Some(format!("{name}: not run"));
     };
-    scored.iter().filter_map(verdict).collect()
+    match line.strip_prefix('✓') {
+        Some(_) if line.contains(": 0 passed") => Some(format!("{name}: checked nothing")),
+        Some(_) => None,
+        None => Some(line.to_owned()),
+    }
 }
 
 #[cfg(test)]
@@ -102,7 +193,8 @@ mod tests {
     fn only_a_scenario_that_ran_checks_and_failed_none_passes() {
         let summary = "✓ a: 2 passed, 0 failed\n✗ b: 1 passed, 1 failed\n\
                        ✓ c: 0 passed, 0 failed\n- d: skipped\n✗ unscored: 0 passed, 1 failed";
-        assert_eq!(failures(summary, &["a"]), [""; 0]);
-        assert_eq!(failures(summary, &["b", "c", "d", "e"]).len(), 4);
+        let passes = ["a", "b", "c", "d", "e"].map(|name| failure(summary, name).is_none());
+        assert_eq!(passes, [true, false, false, false, false]);
+        assert_eq!(scenarios_in(summary).collect::<Vec<_>>(), ["a", "b", "c", "unscored"]);
     }
 }

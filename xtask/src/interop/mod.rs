@@ -5,6 +5,7 @@ mod configs;
 mod conformance;
 mod ignored_tests;
 mod lint;
+mod oidc_provider;
 mod sandbox;
 mod sdk_clients;
 mod servers;
@@ -28,6 +29,11 @@ pub(crate) const CHECKS: &[Step] = &[
         name: "sdk-clients",
         about: "the official clients, through the gateway",
         run: sdk_clients::check,
+    },
+    Step {
+        name: "oidc-provider",
+        about: "log in to npm's oidc-provider, and refresh",
+        run: oidc_provider::check,
     },
     Step {
         name: "oauth-peer",

@@ -1,0 +1,53 @@
+//! Logins and refreshes of the binary, against npm's oidc-provider.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::json;
+
+use super::sandbox::{Sandbox, script_argument, testkit};
+use crate::peers::{self, OIDC_PROVIDER};
+
+const PERSON: [&str; 3] = ["authorization_code", "refresh_token", "refresh_token"];
+
+pub(super) fn check() -> Result<()> {
+    let sandbox = Sandbox::new("oidc-provider")?.with_node()?;
+    let mut upstream = sandbox.command(testkit()?);
+    let (_upstream, upstream) =
+        sandbox.serve(upstream.arg("--kit-http").arg(script_argument(json!({}))))?;
+    let mut command = sandbox.command(peers::node()?);
+    command.arg(peers::beside(&OIDC_PROVIDER, &peers::script("oidc_provider.mts"))?);
+    let (provider, origin) = sandbox.serve(command.arg(upstream + "/mcp"))?;
+    let printed = |prefix: &str| -> Vec<String> {
+        let output = provider.stdout();
+        output.lines().filter_map(|line| line.strip_prefix(prefix)).map(String::from).collect()
+    };
+    let (url, issuer) = (origin + "/mcp", printed("issuer ").pop().context("no issuer")?);
+
+    let client = |id: &str, grant: &str| {
+        let secret = format!("{id} secret/+");
+        let oauth =
+            json!({"client_id": id, "client_secret": secret, "issuer": issuer, "grant": grant});
+        json!({"url": url, "oauth": oauth})
+    };
+    let host = sandbox.host(json!({
+        "dynamic": {"url": url},
+        "desk": client("desk", "authorization_code"),
+        "nightly": client("nightly", "client_credentials"),
+    }))?;
+    for (server, expected) in
+        [("dynamic", PERSON), ("desk", PERSON), ("nightly", ["client_credentials"; 3])]
+    {
+        let before = printed("granted ").len();
+        if expected == PERSON {
+            let mut login = host.command(&["login", server]);
+            sandbox.start(login.env("BROWSER", peers::script("browser.mts")))?.succeed()?;
+        }
+        for _ in expected {
+            host.json(&["call", server, "echo"])?;
+        }
+        let granted = printed("granted ").split_off(before);
+        ensure!(granted == expected, "{server} was granted {granted:?}");
+        println!("{server}: three calls, with {}", granted.join(", "));
+    }
+    ensure!(printed("refused ").is_empty(), "a request was refused:\n{}", provider.output());
+    Ok(())
+}
