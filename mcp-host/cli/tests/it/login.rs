@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 
@@ -8,19 +8,23 @@ use mcp_host_testkit::{Action, Rule, Script, TestServer};
 use serde_json::json;
 use url::Url;
 
-use crate::support::{Running, Sandbox};
+use crate::support::{Running, Sandbox, eventually};
 
 const TOKEN: &str = "MARKED-access-token";
 const CODE: &str = "MARKED-code";
 
 /// A server that wants a token, and an authorization server that gives one for `CODE`.
 pub(crate) fn protected() -> (TestServer, Sandbox) {
+    protect(Script::modern())
+}
+
+fn protect(script: Script) -> (TestServer, Sandbox) {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let issuer = format!("http://{}", listener.local_addr().unwrap());
     let challenge = format!(r#"Bearer resource_metadata="{issuer}/resource""#);
     let refusal = Action::http(401, &[("www-authenticate", &challenge)], "");
     let rule = Rule::any().unless_header("authorization", &format!("Bearer {TOKEN}"));
-    let server = Script::modern().rule(rule.then(refusal)).http();
+    let server = script.rule(rule.then(refusal)).http();
     let resource = server.url();
     let answer = move |uri: Uri, body: String| async move {
         let document = match uri.path() {
@@ -122,11 +126,44 @@ fn login_opens_the_address_in_the_users_browser() {
     let login =
         Running::start(sandbox.command("-c mcp.json login 'my crm'").env("BROWSER", browser));
     let address = login.stderr_line("/authorize?");
-    crate::support::eventually("the browser is opened", || {
-        sandbox.read("opened").trim() == address
-    });
+    eventually("the browser is opened", || sandbox.read("opened").trim() == address);
     visit(&callback(&address));
     login.wait().exits(0);
+}
+
+#[test]
+fn a_running_process_follows_a_new_login_and_a_logout() {
+    let (server, sandbox) = protect(Script::legacy());
+    let log_in = || {
+        let login = sandbox.start("-c mcp.json login 'my crm' --no-browser");
+        visit(&callback(&login.stderr_line("/authorize?")));
+        login.wait().exits(0);
+    };
+    log_in();
+    let mut batch = sandbox.start("-c mcp.json batch");
+    let mut call = || {
+        batch.send("{\"server\": \"my crm\", \"tool\": \"echo\"}\n");
+        batch.receive()
+    };
+    let sessions = || {
+        let record = server.record();
+        let ids = record
+            .runs("echo")
+            .into_iter()
+            .map(|run| run.header("mcp-session-id").unwrap().to_owned());
+        ids.collect::<HashSet<_>>().len()
+    };
+    call();
+    assert_eq!(sessions(), 1);
+
+    // The server still takes the token, so no refusal gives the change away.
+    log_in();
+    eventually("the earlier login's session ends", || {
+        assert!(call()["result"].is_object());
+        sessions() == 2
+    });
+    sandbox.run("-c mcp.json logout 'my crm'").exits(0);
+    eventually("the token is given up", || call()["error"]["kind"] == "auth");
 }
 
 #[test]
