@@ -152,17 +152,28 @@ pub enum Grant {
 pub struct AuthError {
     message: String,
     needs_login: bool,
+    is_denied: bool,
 }
 
 impl AuthError {
     /// A failure that logging in would not mend.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { message: message.into(), needs_login: false }
+        Self { message: message.into(), needs_login: false, is_denied: false }
     }
 
     /// A person has to log in.
     pub fn login_required(message: impl Into<String>) -> Self {
-        Self { message: message.into(), needs_login: true }
+        Self { needs_login: true, ..Self::new(message) }
+    }
+
+    /// The endpoint's guard forbids an address that OAuth needs.
+    pub fn denied(message: impl Into<String>) -> Self {
+        Self { is_denied: true, ..Self::new(message) }
+    }
+
+    /// Whether the endpoint's guard is the cause.
+    pub fn is_denied(&self) -> bool {
+        self.is_denied
     }
 
     /// Whether a person has to log in.

@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 
 use http::header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, LOCATION, RETRY_AFTER};
 use http::{HeaderMap, HeaderValue, Request, StatusCode};
-use mcp_host_core::{AuthError, Grantee, OAuthSettings, Scrubber, Secret};
+use mcp_host_core::{AuthError, Cause, Grantee, OAuthSettings, Scrubber, Secret};
 use serde_json::Value;
 use url::Url;
 
@@ -173,16 +173,18 @@ impl HttpClient {
         let mut request = request.map_err(|_| AuthError::new(format!("{what} has a bad URL")))?;
         self.complete_headers(url, request.headers_mut());
 
-        // Plain HTTP is allowed on loopback because it stays on this machine, and a proxy is not.
-        let Options { connector, loopback_connector, request_timeout, .. } = &*self.options;
-        let connector = if address::is_loopback(url) { loopback_connector } else { connector };
+        let Options { connector, request_timeout, .. } = &*self.options;
         let exchange = connector.exchange(request, &self.grantee.endpoint, MAX_RESPONSE_BYTES);
         let response = tokio::time::timeout(*request_timeout, exchange)
             .await
             .map_err(|_| AuthError::new(format!("{what} did not answer in {request_timeout:?}")))?
             .map_err(|error| {
                 let detail = error.detail().map(|text| format!(": {}", self.quote(text.expose())));
-                AuthError::new(format!("can't reach {what}: {error}{}", detail.unwrap_or_default()))
+                let message = format!("can't reach {what}: {error}{}", detail.unwrap_or_default());
+                match error.cause() {
+                    Cause::Denied => AuthError::denied(message),
+                    _ => AuthError::new(message),
+                }
             })?;
         let (http::response::Parts { status, headers, .. }, body) = response.into_parts();
         tracing::debug!(status = status.as_u16(), "{what} answered");

@@ -17,7 +17,6 @@ pub(crate) type LoginHandler = Handler<LoginPrompt, Result<LoginAnswer, AuthErro
 pub(crate) struct Options {
     pub(crate) store: Arc<dyn TokenStore>,
     pub(crate) connector: HttpConnector,
-    pub(crate) loopback_connector: HttpConnector,
     pub(crate) on_login: Option<LoginHandler>,
     pub(crate) on_new_issuer: Option<Handler<IssuerPrompt, bool>>,
     pub(crate) client_name: String,
@@ -30,7 +29,6 @@ impl Default for Options {
         Self {
             store: Arc::new(MemoryStore::new()),
             connector: HttpConnector::default(),
-            loopback_connector: HttpConnector::direct(),
             on_login: None,
             on_new_issuer: None,
             client_name: "mcp-host".to_owned(),
@@ -45,7 +43,6 @@ impl std::fmt::Debug for Options {
         let Self {
             store: _,
             connector: _,
-            loopback_connector: _,
             on_login,
             on_new_issuer,
             client_name,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use mcp_host_core::address::AddressGuard;
 use mcp_host_core::{Authorizer, Endpoint, Grant, Grantee};
 use mcp_transport_oauth::{MemoryStore, OAuth};
 use serde_json::json;
@@ -112,6 +113,14 @@ async fn plain_http_beyond_loopback_needs_the_entrys_consent() {
     assert_says(oauth.credentials(grantee.clone()).login(None).await, "allow_insecure_http");
     grantee.allow_insecure_http = true;
     assert_says(oauth.credentials(grantee).login(None).await, "http://id.invalid/login?");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn the_endpoints_guard_holds_for_oauth_and_is_told_from_other_failures() {
+    let mock = Mock::start().await;
+    let endpoint = Endpoint::http(mock.url()).with_guard(AddressGuard::public_or([]));
+    assert!(log_in(Grantee::new("crm", endpoint)).await.unwrap_err().is_denied());
+    assert!(mock.paths().is_empty());
 }
 
 #[tokio::test]
