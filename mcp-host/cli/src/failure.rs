@@ -207,6 +207,7 @@ impl Problem {
             ui::tell(ui::Label::Error, &format!("{message}{code}"));
         }
         diagnostics.iter().for_each(ui::show_diagnostic);
+        self.0.rpc.iter().for_each(ui::show_required_pages);
         if let Some(help) = help {
             ui::tell(ui::Label::Help, help);
         }

@@ -3,6 +3,7 @@
 mod ask;
 mod messages;
 mod output;
+mod pages;
 mod progress;
 mod stderr;
 mod table;
@@ -16,6 +17,7 @@ pub(crate) use output::{
     Reader, counted, for_stdout, inline, json, json_for_terminal, json_line, print, print_async,
     short_path, width, wrapped,
 };
+pub(crate) use pages::show_required_pages;
 pub(crate) use progress::Progress;
 pub(crate) use stderr::{Stderr, flush_stderr, queue_stderr, write_stderr};
 pub(crate) use table::Table;

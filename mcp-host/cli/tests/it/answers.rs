@@ -1,4 +1,4 @@
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Action, Rule, Script};
 use serde_json::json;
 
 use crate::support::{Running, Sandbox};
@@ -50,4 +50,20 @@ fn env_sets_or_passes_on_a_variable_of_the_child() {
     let record = server.record();
     let env = &record.starts()[0].env;
     assert!(env["SET"] == "a=b" && env["PASSED"] == "${ours}" && !env.contains_key("OTHER"));
+}
+
+#[test]
+fn the_web_pages_that_an_error_requires_are_named_and_not_opened() {
+    let page = Script::modern().http();
+    let address = format!("{}?request=41", page.url());
+    let asked = [address.as_str(), "javascript:alert(1)"]
+        .map(|url| json!({"mode": "url", "url": url, "message": "Connect \u{1b}[2J it."}));
+    let error =
+        json!({"code": -32042, "message": "More is needed.", "data": {"elicitations": asked}});
+    let body = format!(r#"{{"jsonrpc":"2.0","id":{{id}},"error":{error}}}"#);
+    let reply = Action::http(200, &[("content-type", "application/json")], &body);
+    let server = Script::legacy().rule(Rule::tool("echo").then(reply)).http();
+    let call = Sandbox::with_servers([("s", server.entry())]).run("-c mcp.json call s echo");
+    let said = call.exits(1).says(&address).says("Connect \\u{1b}[2J it.").stderr;
+    assert!(!said.contains("javascript") && page.record().is_empty(), "{said}");
 }
