@@ -140,6 +140,11 @@ impl Diagnostic {
         self
     }
 
+    pub(crate) fn into_error(mut self) -> Self {
+        self.edit().level = Level::Error;
+        self
+    }
+
     pub(crate) fn is_error(&self) -> bool {
         self.0.level == Level::Error
     }
