@@ -1,0 +1,217 @@
+//! The interceptor, and the order of its steps.
+
+use std::fmt;
+use std::sync::Arc;
+
+use mcp_host::{BoxFuture, Error, Identity, Interceptor, Invocation, ItemKind, ListEntry, Outcome};
+use mcp_host_rules::{Decision, Effect, Exceeded, InFlight, Rules, normalize_uri};
+use serde_json::value::RawValue;
+use tokio::time::Instant;
+
+use crate::approval::{Approvers, Verdict};
+use crate::audit::{AuditLog, Entry};
+use crate::call::{self, Call};
+use crate::judge::{COMPLETE, Judge, Pins, denial};
+use crate::lock::Lock;
+use crate::rounds::{Binding, Grant, Rounds};
+
+/// Methods that only find out what there is. Lists are filtered instead.
+const DISCOVERY: [&str; 6] = [
+    "server/discover",
+    "ping",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+];
+
+/// Enforces rules and a lock, and keeps an audit log, for the host that it is an interceptor of.
+///
+/// Clones are cheap and share their state. To reload, give a clone the new rules or lock.
+#[derive(Clone, Default)]
+#[must_use]
+pub struct Control {
+    judge: Judge,
+    audit: Option<AuditLog>,
+    approvers: Approvers,
+    rounds: Arc<Rounds>,
+}
+
+impl Control {
+    /// It allows everything, and records nothing.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Sets the rules. A limit that the earlier rules had too keeps its state.
+    pub fn rules(mut self, rules: Rules) -> Self {
+        self.judge.budgets = Arc::new(self.judge.budgets.reloaded(&rules));
+        self.judge.rules = Some(Arc::new(rules));
+        self
+    }
+
+    /// Withholds the tools and instructions that are not as `lock` has them.
+    pub fn lock(mut self, lock: Lock) -> Self {
+        self.judge.pins = Some(Arc::new(Pins::new(lock)));
+        self
+    }
+
+    /// Records each decision and outcome.
+    pub fn audit(self, log: AuditLog) -> Self {
+        Self { audit: Some(log), ..self }
+    }
+
+    /// Has `approver` answer every `ask`, in place of `approval.url`. Its future is dropped when
+    /// `approval.timeout` has passed, or the call is given up.
+    pub fn approver<F>(mut self, approver: impl Fn(Call) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Verdict> + Send + 'static,
+    {
+        self.approvers.handler = Some(Arc::new(move |call| Box::pin(approver(call))));
+        self
+    }
+
+    /// With no approver and no `approval.url`, puts an `ask` to the caller's form handler, which at
+    /// a gateway is its client. Use it only where a person answers forms.
+    pub fn ask_callers(mut self) -> Self {
+        self.approvers.asks_callers = true;
+        self
+    }
+
+    /// What the rules say about a request, or `None` if there are none. This asks no approver,
+    /// spends nothing and records nothing.
+    ///
+    /// # Errors
+    ///
+    /// The lock denies it, or the tool's definition is needed and can't be had.
+    pub async fn dry_run(
+        &self,
+        invocation: &mut Invocation<'_>,
+    ) -> Result<Option<Decision<'_>>, Error> {
+        self.normalize(invocation)?;
+        self.judge.decide(invocation).await
+    }
+
+    async fn run(&self, mut invocation: Invocation<'_>) -> Result<Outcome, Error> {
+        self.normalize(&mut invocation)?;
+        let mut grant = self.rounds.redeem(&mut invocation).unwrap_or_else(|| Grant {
+            call_id: call::new_id(),
+            is_paid: false,
+            approval: None,
+        });
+        let mut entry = Entry::new(self.audit.as_ref(), &invocation, &grant.call_id);
+        let in_flight = match self.admit(&mut invocation, &mut grant, &mut entry).await {
+            Ok(in_flight) => in_flight,
+            Err(error) => return Err(entry.refused(error).await),
+        };
+        match &grant.approval {
+            // One comes with each key that is typed.
+            None if invocation.method() == COMPLETE => entry.discard(),
+            approval => entry.allowed(approval.as_ref().and_then(|it| it.by.as_deref())).await?,
+        }
+        let binding = invocation.returns_input().then(|| Binding::of(&invocation));
+        let outcome = invocation.proceed().await;
+        drop(in_flight);
+        let outcome = entry.ended(outcome).await?;
+        match (binding, outcome.result()) {
+            (Some(binding), Some(interim)) if outcome.needs_input() => {
+                self.rounds.seal(interim, binding, grant)
+            }
+            _ => Ok(outcome),
+        }
+    }
+
+    /// Makes what is judged and recorded the very text that is sent.
+    fn normalize(&self, invocation: &mut Invocation) -> Result<(), Error> {
+        // A completion may name a template, which is no URI and must stay as it is.
+        if self.judge.rules.is_some()
+            && invocation.kind() == Some(ItemKind::Resource)
+            && let Some(uri) = invocation.name()
+            && !(invocation.method() == COMPLETE && uri.contains('{'))
+        {
+            invocation.set_name(&normalize_uri(uri));
+        }
+        // On stdio line ends are dropped, which would change the hash.
+        if self.audit.is_some()
+            && let Some(json) = invocation.arguments().map(RawValue::get)
+            && (json.contains('\n') || json.contains('\r'))
+            && let Ok(line) = RawValue::from_string(json.replace(['\n', '\r'], ""))
+        {
+            invocation.set_arguments(line)?;
+        }
+        Ok(())
+    }
+
+    /// lock and rules → approval → limits
+    async fn admit(
+        &self,
+        invocation: &mut Invocation<'_>,
+        grant: &mut Grant,
+        entry: &mut Entry<'_>,
+    ) -> Result<Option<InFlight>, Error> {
+        let (Some(decision), Some(rules)) =
+            (self.judge.decide(invocation).await?, &self.judge.rules)
+        else {
+            return Ok(None);
+        };
+        entry.decided_by(decision.rule);
+        if decision.effect == Effect::Deny {
+            return Err(denial(&decision, None));
+        }
+        let charge = self.judge.charge(invocation).await?;
+        if decision.effect == Effect::Ask && grant.approval.is_none() {
+            // Nobody should be asked about a call that a limit would stop.
+            if !grant.is_paid {
+                charge.check(Instant::now().into_std()).map_err(limited)?;
+            }
+            let call = Call::new(invocation, &grant.call_id, decision.rule);
+            let verdict = Box::pin(self.approvers.ask(invocation, call, rules.approval())).await?;
+            if let Some(refusal) = verdict.refusal() {
+                return Err(denial(&decision, Some(&refusal)));
+            }
+            grant.approval = Some(verdict);
+        }
+        let in_flight = match std::mem::replace(&mut grant.is_paid, true) {
+            true => charge.resume(),
+            false => charge.spend(Instant::now().into_std()),
+        };
+        in_flight.map(Some).map_err(limited)
+    }
+}
+
+fn limited(exceeded: Exceeded) -> Error {
+    Error::rate_limited(&exceeded.rule, exceeded.retry_after, exceeded.to_string())
+}
+
+impl Interceptor for Control {
+    fn intercept<'a>(
+        &'a self,
+        invocation: Invocation<'a>,
+    ) -> BoxFuture<'a, Result<Outcome, Error>> {
+        if !DISCOVERY.contains(&invocation.method()) {
+            return Box::pin(self.run(invocation));
+        }
+        match invocation.name().map(|_| self.judge.check_lookup(&invocation)) {
+            Some(Err(hidden)) => Box::pin(std::future::ready(Err(hidden))),
+            _ => invocation.proceed(),
+        }
+    }
+
+    fn shows(&self, entry: &ListEntry<'_>) -> bool {
+        self.judge.shows(entry)
+    }
+
+    fn shows_instructions(&self, _: &Identity, server_id: &str, instructions: &str) -> bool {
+        self.judge.pins.as_ref().is_none_or(|it| it.accept_instructions(server_id, instructions))
+    }
+}
+
+impl fmt::Debug for Control {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Control")
+            .field("has_rules", &self.judge.rules.is_some())
+            .field("has_lock", &self.judge.pins.is_some())
+            .field("audit", &self.audit)
+            .finish_non_exhaustive()
+    }
+}
