@@ -1,4 +1,4 @@
-//! The JSON Schema of the config, which is generated and committed.
+//! The JSON Schemas of the config and the rules, which are generated and committed.
 
 use std::fs;
 
@@ -6,18 +6,25 @@ use anyhow::{Result, ensure};
 
 use crate::shell::{CommandExt, cargo, root};
 
-const FILE: &str = "docs/mcp-host.schema.json";
+/// Each file, and the example that prints it.
+const SCHEMAS: [(&str, &str); 2] = [
+    ("docs/mcp-host.schema.json", "--package mcp-config --example schema"),
+    ("docs/mcp-host-rules.schema.json", "--package mcp-host-rules --example rules_schema"),
+];
 
-fn generate() -> Result<String> {
-    cargo("run --quiet --package mcp-config --example schema").read()
+fn generate(example: &str) -> Result<String> {
+    cargo(&format!("run --quiet {example}")).read()
 }
 
 pub(crate) fn rewrite() -> Result<()> {
-    Ok(fs::write(root().join(FILE), generate()?)?)
+    SCHEMAS.iter().try_for_each(|(file, it)| Ok(fs::write(root().join(file), generate(it)?)?))
 }
 
 pub(crate) fn check() -> Result<()> {
-    let committed = fs::read_to_string(root().join(FILE)).unwrap_or_default();
-    ensure!(committed.lines().eq(generate()?.lines()), "{FILE} is stale: run `cargo xtask schema`");
+    for (file, example) in SCHEMAS {
+        let committed = fs::read_to_string(root().join(file)).unwrap_or_default();
+        let is_current = committed.lines().eq(generate(example)?.lines());
+        ensure!(is_current, "{file} is stale: run `cargo xtask schema`");
+    }
     Ok(())
 }

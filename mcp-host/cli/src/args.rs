@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
 
+use crate::commands::LockArgs;
 use crate::failure::{Exit, Outcome, Problem};
 use crate::help::{self, EXAMPLES, STYLES};
 use crate::input;
@@ -83,6 +84,8 @@ pub(crate) enum Command {
         /// A server's name, or an http(s) URL
         server: String,
     },
+    /// Record the servers' tool definitions for --lock, or compare them with the record
+    Lock(LockArgs),
     /// Serve the config as one MCP server, on stdio or HTTP
     Serve(ServeArgs),
     /// See it work, on servers that are built in
@@ -156,6 +159,9 @@ pub(crate) struct CallArgs {
     pub(crate) arguments: Arguments,
     #[command(flatten)]
     pub(crate) saving: Saving,
+    /// Show what the rules decide, and call nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
 }
 
 #[derive(Args)]
@@ -284,6 +290,7 @@ impl Command {
                 Vec::from_iter(args.params.as_deref().and_then(input::named_file))
             }
             Self::Check { agents, .. } => Vec::from_iter(agents.clone()),
+            Self::Lock(args) => vec![args.file.clone()],
             Self::Serve(args) => Vec::from_iter(args.agents.clone()),
             _ => Vec::new(),
         }
@@ -302,6 +309,7 @@ impl Command {
             | Self::Login { server, .. }
             | Self::Logout { server } => vec![server],
             Self::Status(servers)
+            | Self::Lock(LockArgs { servers, .. })
             | Self::Tools(ListArgs { servers, .. })
             | Self::Resources(ListArgs { servers, .. })
             | Self::Prompts(ListArgs { servers, .. }) => {

@@ -45,10 +45,14 @@ impl<'a> CachedList<'a> {
         server: &'a Server,
     ) -> Option<Self> {
         let resolved = server.resolution().server()?;
-        let Options { agent_id, agent_dir, passthrough, .. } = &context.options;
+        let Options { agent_id, agent_dir, passthrough, control, .. } = &context.options;
+        // What rules or a lock let through changes with their files.
+        if !control.files().is_empty() {
+            return None;
+        }
         let agent_dir = agent_dir.as_ref().and_then(|dir| std::path::absolute(dir).ok());
         let mut key = Key::default();
-        (agent_id, agent_dir, passthrough, metadata).hash(&mut key);
+        (agent_id, agent_dir, passthrough, metadata, &control.user).hash(&mut key);
         hash_connection(resolved, &mut key);
         Some(Self { server, resolved, path: folder(server.id())?.join(key.into_name() + ".json") })
     }

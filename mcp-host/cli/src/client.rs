@@ -8,6 +8,7 @@ use tokio::runtime::Builder;
 use crate::answers::Answers;
 use crate::cache::CachedList;
 use crate::context::{Context, Search, Session, server_id, unknown_server};
+use crate::dry_run::DryRun;
 use crate::failure::{Failure, Outcome, Problem};
 use crate::login::Login;
 use crate::{missing_inputs, questions, signals, ui};
@@ -21,11 +22,22 @@ pub(crate) struct Needs<'a> {
     pub(crate) asks: bool,
     /// Whether servers may put questions to that person.
     pub(crate) takes_questions: bool,
+    pub(crate) governance: Governance,
+}
+
+/// What `--rules`, `--lock` and `--audit` do.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Governance {
+    Enforced,
+    /// Each call is answered with its decision.
+    DryRun,
+    None,
 }
 
 impl<'a> Needs<'a> {
     pub(crate) fn servers(servers: &'a [String]) -> Self {
-        Self { servers, login: Login::Never, asks: true, takes_questions: true }
+        let governance = Governance::Enforced;
+        Self { servers, login: Login::Never, asks: true, takes_questions: true, governance }
     }
 
     /// A server may list more for a client that takes questions, and no list should depend on
@@ -61,6 +73,10 @@ pub(crate) fn run(
     }
     let (scope, mut inputs) = (context.scope(context.variables()?)?, context.inputs()?);
     let asks = needs.asks && ui::can_ask();
+    let control = match needs.governance {
+        Governance::None => None,
+        _ => context.control(&config, &scope, asks)?,
+    };
     until_stopped(async |session| {
         if asks {
             missing_inputs::fill_in(&mut inputs, &config, needs.servers).await;
@@ -69,6 +85,11 @@ pub(crate) fn run(
         let handlers =
             if asks && needs.takes_questions { questions::handlers() } else { Handlers::new() };
         let started = context.session(config.clone(), scope, needs.login, |host| {
+            let host = match (needs.governance, control) {
+                (Governance::DryRun, it) => host.interceptor(DryRun(it.unwrap_or_default())),
+                (_, Some(control)) => host.interceptor(control),
+                (_, None) => host,
+            };
             Ok(host.handlers(answers.over(handlers)).build())
         })?;
         let host = session.insert(started).host.clone();

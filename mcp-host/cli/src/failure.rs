@@ -26,9 +26,11 @@ impl From<ErrorKind> for Exit {
     fn from(kind: ErrorKind) -> Self {
         match kind {
             ErrorKind::Rpc => Self::ServerError,
-            ErrorKind::Usage | ErrorKind::NotFound | ErrorKind::Config | ErrorKind::Refused => {
-                Self::Invalid
-            }
+            ErrorKind::Usage
+            | ErrorKind::NotFound
+            | ErrorKind::Config
+            | ErrorKind::Refused
+            | ErrorKind::Denied => Self::Invalid,
             _ => Self::Unavailable,
         }
     }
@@ -97,6 +99,10 @@ struct Details {
     server: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     code: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    rule: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    retry_after_seconds: Option<u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     may_have_run: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -126,6 +132,8 @@ impl Problem {
             message: message.to_string(),
             server: None,
             code: None,
+            rule: None,
+            retry_after_seconds: None,
             may_have_run: kind == ErrorKind::OutcomeUnknown,
             missing: Vec::new(),
             rpc: None,
@@ -220,6 +228,11 @@ impl From<mcp_host::Error> for Problem {
         problem.0.server = error.server_id().map(str::to_owned);
         problem.0.reason_start = problem.0.message.len() - error.reason().len();
         problem.0.code = error.refusal_code();
+        problem.0.rule = error.rule().map(str::to_owned);
+        if error.kind() == ErrorKind::RateLimited {
+            let wait = error.retry_after();
+            problem.0.retry_after_seconds = wait.map(|wait| wait.as_secs_f64().ceil() as u64);
+        }
         problem.0.may_have_run = error.may_have_run();
         problem.0.missing = error.missing().to_vec();
         problem.0.rpc = error.rpc_error().cloned();

@@ -9,6 +9,7 @@ mod commands;
 mod completion;
 mod content;
 mod context;
+mod dry_run;
 mod failure;
 mod help;
 #[cfg(target_os = "linux")]

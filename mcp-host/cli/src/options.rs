@@ -6,6 +6,8 @@ use std::time::Duration;
 use clap::{ArgAction, Args, ValueHint};
 use mcp_host::config::Dialect;
 
+use crate::context::ControlOptions;
+
 const CONFIG: &str = "Config";
 const AGENT: &str = "Agent and caller";
 const QUESTIONS: &str = "What servers ask";
@@ -79,6 +81,9 @@ pub(crate) struct Options {
     #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
     #[arg(global = true, help_heading = QUESTIONS)]
     pub(crate) root: Vec<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) control: ControlOptions,
 
     /// Write one JSON document to stdout, errors too
     #[arg(long, global = true, help_heading = OUTPUT)]

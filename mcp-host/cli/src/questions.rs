@@ -3,6 +3,7 @@
 use console::style;
 use mcp_host::protocol::escape_controls;
 use mcp_host::{Handlers, Question, RawObject, RpcError};
+use mcp_host_control::{Call, Verdict};
 use serde::Serialize;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
@@ -27,6 +28,21 @@ pub(crate) fn handlers() -> Handlers {
     Handlers::new()
         .form(|question| in_turn(async move { form(&question).await }))
         .url(|question| in_turn(async move { visit(&question).await }))
+}
+
+/// Only a whole `y` or `yes` approves.
+pub(crate) async fn approve(call: Call) -> Verdict {
+    let dialogue = async {
+        let who = style(format!("Rule `{}` asks:", ui::inline(&call.rule)));
+        let what = textwrap::indent(&call.to_string(), "  ");
+        ui::write_stderr(&format!("{}\n{what}\n", who.for_stderr().cyan().bold()));
+        let typed = ui::ask("Approve? [y/N] ").await?.trim().to_lowercase();
+        matches!(&*typed, "y" | "yes").then_some(Answer::Accept { content: None })
+    };
+    match in_turn(dialogue).await {
+        Ok(Answer::Accept { .. }) => Verdict::approve().by("terminal"),
+        _ => Verdict::refuse(),
+    }
 }
 
 /// Holds one dialogue at a time. The end of input cancels it.

@@ -5,13 +5,17 @@ use std::fmt::Write;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
+/// Hangul's fillers.
+const BLANK_LETTERS: [char; 4] = ['\u{115f}', '\u{1160}', '\u{3164}', '\u{ffa0}'];
+
 /// `json` with a `\u` escape for each character that shows as nothing or turns the line around. A
 /// server or a model could hide text in those from the person who reviews it.
 pub(crate) fn visible(json: &str) -> String {
     let mut visible = String::with_capacity(json.len());
     for char in json.chars() {
         // `Debug` escapes what is not printable, and marks that combine.
-        if char < '\u{7f}' || char.escape_debug().len() == 1 || char.is_alphabetic() {
+        let shows = char.escape_debug().len() == 1 || char.is_alphabetic();
+        if char < '\u{7f}' || (shows && !BLANK_LETTERS.contains(&char)) {
             visible.push(char);
         } else {
             for unit in char.encode_utf16(&mut [0; 2]) {

@@ -13,7 +13,8 @@ use crate::identity::{Details, Handlers, Identity, User};
 use crate::model::json::object;
 use crate::model::time::span;
 use crate::model::{
-    Catalogue, Error, ErrorKind, Listed, Prompt, Resource, ResourceTemplate, Tool, ToolResult,
+    Catalogue, Error, ErrorKind, Listed, Prompt, PromptResult, Resource, ResourceTemplate, Tool,
+    ToolResult,
 };
 use crate::request::{self, Operation, Response};
 
@@ -208,6 +209,17 @@ impl Caller {
         let operation =
             Operation::named(None, "tools/call", catalogue_name).with_arguments(&arguments);
         Request::new(self, operation, ToolResult::from_raw)
+    }
+
+    /// Fills in the prompt with this catalogue name, as [`Server::get_prompt`] does.
+    pub fn get_prompt(
+        &self,
+        catalogue_name: &str,
+        arguments: impl Serialize,
+    ) -> Request<PromptResult> {
+        let operation =
+            Operation::named(None, "prompts/get", catalogue_name).with_arguments(&arguments);
+        Request::new(self, operation, PromptResult::from_raw)
     }
 
     /// Tells when this caller's lists change: because a connected server says so, a server comes

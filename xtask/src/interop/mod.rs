@@ -3,6 +3,7 @@
 mod cases;
 mod configs;
 mod conformance;
+mod governed;
 mod ignored_tests;
 mod lint;
 mod oidc_provider;
@@ -34,6 +35,11 @@ pub(crate) const CHECKS: &[Step] = &[
         name: "oidc-provider",
         about: "log in to npm's oidc-provider, and refresh",
         run: oidc_provider::check,
+    },
+    Step {
+        name: "governed",
+        about: "the official clients meet a denial, a limit and an approval",
+        run: governed::check,
     },
     Step {
         name: "oauth-peer",

@@ -11,7 +11,7 @@ use crate::peers::{self, PYTHON_SDK_1, PYTHON_SDK_2, TYPESCRIPT_SDK};
 use crate::steps;
 
 /// A client's mode, and the revision that it must come to.
-const ERAS: [(&str, &str); 2] = [("auto", "2026-07-28"), ("legacy", "2025-11-25")];
+pub(super) const ERAS: [(&str, &str); 2] = [("auto", "2026-07-28"), ("legacy", "2025-11-25")];
 
 /// An upstream server's name, and the one revision that it speaks.
 const UPSTREAMS: [(&str, &str); 2] = [("new", "2026-07-28"), ("old", "2025-06-18")];
@@ -25,7 +25,7 @@ pub(super) fn check() -> Result<()> {
     let on_stdio: Vec<_> = [serve.get_program()].into_iter().chain(serve.get_args()).collect();
 
     let mut outcomes = Vec::new();
-    for (language, runtime, script) in clients()? {
+    for (language, runtime, script) in clients("client")? {
         for (transport, server) in [("HTTP", &[OsStr::new(&url)][..]), ("stdio", &on_stdio)] {
             for (mode, revision) in ERAS {
                 let case = format!("{language} on {transport}, {revision}");
@@ -111,10 +111,11 @@ fn rule(method: &str, result: &Value) -> Value {
     json!({"method": method, "actions": [{"result": result.to_string()}]})
 }
 
-fn clients() -> Result<[(&'static str, PathBuf, PathBuf); 2]> {
-    let typescript = peers::beside(&TYPESCRIPT_SDK, &peers::script("client.mts"))?;
+/// Each language, its runtime, and its script of this name.
+pub(super) fn clients(name: &str) -> Result<[(&'static str, PathBuf, PathBuf); 2]> {
+    let typescript = peers::beside(&TYPESCRIPT_SDK, &peers::script(&format!("{name}.mts")))?;
     Ok([
-        ("Python", PYTHON_SDK_2.program("python")?, peers::script("client.py")),
+        ("Python", PYTHON_SDK_2.program("python")?, peers::script(&format!("{name}.py"))),
         ("TypeScript", peers::node()?, typescript),
     ])
 }

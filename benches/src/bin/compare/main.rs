@@ -13,6 +13,7 @@ mod measure;
 mod process;
 mod protocol;
 mod report;
+mod rules;
 mod scale;
 mod server;
 
@@ -22,7 +23,7 @@ use crate::report::Report;
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: [(&str, Benchmark); 14] = [
+const BENCHMARKS: [(&str, Benchmark); 16] = [
     ("interp_once", interp::once),
     ("interp_compiled", interp::compiled),
     ("stdio_sequential", calls::stdio_sequential),
@@ -33,8 +34,10 @@ const BENCHMARKS: [(&str, Benchmark); 14] = [
     ("gateway_vs_fastmcp", gateway::versus_fastmcp),
     ("gateway_vs_nginx", gateway::versus_nginx),
     ("list_cached", gateway::list::cached),
+    ("governed", gateway::governed::run),
     ("python_call", cli::python_call),
     ("scale", scale::run),
+    ("scale_rules", rules::run),
     ("load", gateway::load::run),
     ("load_streams", gateway::load::with_streams),
 ];

@@ -20,10 +20,10 @@ use crate::report::{Report, show};
 use crate::server::Script;
 use crate::server::http::HttpServer;
 
-const LINEAR: f64 = 12.0;
+pub(crate) const LINEAR: f64 = 12.0;
 const FLAT: f64 = 1.2;
 /// With a quarter as many, noise alone moves a ratio of ten by two.
-const ROUNDS: usize = 45;
+pub(crate) const ROUNDS: usize = 45;
 /// For work that takes seconds.
 const FEW_ROUNDS: usize = 11;
 const STRETCH: Duration = Duration::from_millis(250);
@@ -58,7 +58,7 @@ pub(crate) fn run(report: &mut Report) -> Result<()> {
     phases(report, &runtime, "callers", 1_000, &|size| crowd(1, size))
 }
 
-fn tenfold<'a>(
+pub(crate) fn tenfold<'a>(
     report: &mut Report,
     what: &str,
     usual: usize,

@@ -13,6 +13,8 @@ pub(super) fn run(context: &Context, allow_missing: bool) -> Outcome {
     context.warn_of_caller()?;
     let config = context.load_config(Search::UserAndProject)?;
     let report = config.check(&context.agent_scope()?);
+    let scope = context.scope(context.variables()?)?;
+    let of_rules = context.options.control.read(&config, &scope)?.into_warnings();
     let entry = |resolution| Entry::new(resolution, context.options.timeout);
     let entries: Vec<_> = report.servers().iter().map(entry).collect();
     let exit = match report.state() {
@@ -21,10 +23,11 @@ pub(super) fn run(context: &Context, allow_missing: bool) -> Outcome {
         _ => Exit::Done,
     };
     if context.options.json {
-        ui::print(ui::json(&Inventory::new(&entries, config.file_diagnostics())))?;
+        let of_files = [config.file_diagnostics(), &of_rules].concat();
+        ui::print(ui::json(&Inventory::new(&entries, &of_files)))?;
         return Ok(exit);
     }
-    report.diagnostics().for_each(ui::show_diagnostic);
+    report.diagnostics().chain(&of_rules).for_each(ui::show_diagnostic);
     ui::print(inventory::report(&table(&entries), &entries))?;
     if !context.options.project && entries.iter().any(|entry| is_found_here(context, entry)) {
         ui::note("other commands use this directory's files only with --project");

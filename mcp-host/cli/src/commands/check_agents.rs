@@ -46,8 +46,9 @@ pub(super) fn run(context: &Context, path: &Path, allow_missing: bool) -> Outcom
     let agents: Vec<_> =
         ready.chain(file.disabled().iter().map(|id| AgentReport::disabled(id))).collect();
 
+    let of_rules = context.options.control.read(&config, &scope)?.into_warnings();
     let diagnostics: Vec<&Diagnostic> =
-        file.diagnostics().iter().chain(config.diagnostics()).collect();
+        file.diagnostics().iter().chain(config.diagnostics()).chain(&of_rules).collect();
     if context.options.json {
         let diagnostics = diagnostics.iter().map(|&it| it.into()).collect();
         ui::print(ui::json(&Report { agents: &agents, diagnostics }))?;

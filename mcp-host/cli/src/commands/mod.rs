@@ -9,6 +9,7 @@ mod describe;
 mod explain;
 mod inventory;
 mod list;
+mod lock;
 mod manual;
 mod request;
 mod status;
@@ -17,6 +18,7 @@ mod watch;
 
 use mcp_host::{Prompt, Tool};
 
+pub(crate) use self::lock::LockArgs;
 use crate::args::Command;
 use crate::cache;
 use crate::context::{Context, server_id};
@@ -51,6 +53,7 @@ fn dispatch(command: &Command, context: &Context) -> Outcome {
         Command::Batch(args) => batch::run(context, args),
         Command::Login { server, no_browser } => auth::login(context, server, *no_browser),
         Command::Logout { server } => auth::logout(context, server),
+        Command::Lock(args) => lock::run(context, args),
         Command::Serve(args) => crate::serve::run(args, context),
         Command::Demo => demo::run(context),
         Command::DemoServer { words } => demo::serve_stdio(words),

@@ -12,9 +12,10 @@ use tracing::Level;
 use super::target::ToolTarget;
 use crate::args::{CallArgs, PromptArgs, ReadArgs, RequestArgs};
 use crate::arguments::Untyped;
-use crate::client::{self, Needs};
+use crate::client::{self, Governance, Needs};
 use crate::content::{self, Renderer};
 use crate::context::Context;
+use crate::dry_run;
 use crate::failure::{Exit, Outcome, Problem};
 use crate::input;
 use crate::schema::Parameters;
@@ -24,7 +25,8 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
     let arguments = Untyped::read(&args.arguments)?;
     let (likely_server, label) = (args.name.likely_server()?, args.name.label());
     let mut renderer = Renderer::new(&args.saving, label)?;
-    client::run(context, Needs::server(&likely_server), async |client| {
+    let governance = if args.dry_run { Governance::DryRun } else { Governance::Enforced };
+    client::run(context, Needs { governance, ..Needs::server(&likely_server) }, async |client| {
         let target = ToolTarget::find(client, &args.name)?;
         let parameters = match arguments.needs_types() {
             true => parameters(&target).await?,
@@ -34,7 +36,9 @@ pub(super) fn call(context: &Context, args: &CallArgs) -> Outcome {
         let arguments = arguments.typed(&parameters).map_err(|cause| mistyped(server, cause))?;
         let result =
             send(context, server, target.call(arguments), format!("Calling {label}")).await?;
-        let output = if context.options.json {
+        let output = if args.dry_run {
+            dry_run::report(&result, context.options.json)?
+        } else if context.options.json {
             renderer.save_all(|| result.content());
             ui::json(&result)
         } else {
@@ -106,10 +110,13 @@ pub(super) fn prompt(context: &Context, args: &PromptArgs) -> Outcome {
     let mut renderer = Renderer::new(&args.saving, &args.name)?;
     client::run(context, Needs::server(&args.server), async |client| {
         let server = client.server(&client.caller()?, &args.server)?;
-        let prompt = server.prompt(&args.name).await.map_err(|error| explained(error, &server))?;
-        let arguments = arguments
-            .typed(&Parameters::of_prompt(&prompt))
-            .map_err(|cause| mistyped(&server, cause))?;
+        let parameters = match server.prompt(&args.name).await {
+            Ok(prompt) => Parameters::of_prompt(&prompt),
+            // The request is denied too, and then the audit log has it.
+            Err(error) if error.kind() == ErrorKind::Denied => Parameters::default(),
+            Err(error) => return Err(explained(error, &server).into()),
+        };
+        let arguments = arguments.typed(&parameters).map_err(|cause| mistyped(&server, cause))?;
         let request = server.get_prompt(&args.name, arguments);
         let result = send(context, &server, request, format!("Getting {}", args.name)).await?;
         let output = if context.options.json {

@@ -1,6 +1,6 @@
 //! The caller of `-H` and `--metadata`.
 
-use mcp_host::{Caller, Host};
+use mcp_host::{Caller, Host, User};
 use serde_json::{Value, json};
 
 use super::Context;
@@ -15,11 +15,12 @@ impl Context {
         let wanted = self.agent()?;
         let known = host.agents().into_iter().find(|it| it.agent_id() == wanted.id());
         let agent = known.map_or_else(|| host.agent(wanted), Ok)?;
-        let Some(metadata) = metadata else { return Ok(Caller::clone(&agent)) };
+        let user = self.options.control.user()?;
+        let Some(metadata) = metadata else { return Ok(as_user(Caller::clone(&agent), user)) };
         if !self.options.passthrough {
             tracing::warn!("without --passthrough, the caller's headers reach no server");
         }
-        Ok(agent.caller(metadata)?)
+        Ok(as_user(agent.caller(metadata)?, user))
     }
 
     /// For a command that sends nothing, and so has no use for a caller.
@@ -56,6 +57,13 @@ impl Context {
             headers.push((name, value));
         }
         Ok(headers)
+    }
+}
+
+pub(crate) fn as_user(caller: Caller, user: Option<User>) -> Caller {
+    match user {
+        Some(user) => caller.with_user(user),
+        None => caller,
     }
 }
 

@@ -65,7 +65,8 @@ impl Context {
 
     /// These variables, and `--input`. It has no agent.
     pub(crate) fn scope(&self, variables: impl Variables + 'static) -> Result<Scope, Problem> {
-        Ok(Scope::new().variables(variables).inputs(self.inputs()?))
+        let scope = Scope::new().variables(variables).inputs(self.inputs()?);
+        Ok(scope.policy(self.options.control.policy()))
     }
 
     /// All that the options give, the agent too, for resolving without a host.

@@ -2,13 +2,16 @@
 
 mod caller;
 mod config;
+mod control;
 mod names;
 mod recorder;
 mod session;
 
 use std::path::Path;
 
+pub(crate) use caller::as_user;
 pub(crate) use config::Search;
+pub(crate) use control::ControlOptions;
 use mcp_host::config::AgentIdentity;
 use mcp_host::{Agent, ServerSpec};
 pub(crate) use names::{NO_SERVERS, find_entry, unknown_server};
@@ -45,9 +48,15 @@ impl Context {
             ));
         }
         let mut context = Self { url, ..Self::without_records(options) };
-        let Options { trace, wire, .. } = &context.options;
+        let Options { trace, wire, control, .. } = &context.options;
+        control.check()?;
+        let inputs = [command.input_files(), control.files()].concat();
+        if let Some(path) = &control.audit {
+            context.refuse_to_overwrite(path, inputs.clone())?;
+        }
         for path in trace.iter().chain(wire) {
-            context.refuse_to_overwrite(path, command.input_files())?;
+            let kept = inputs.iter().chain(control.audit.iter().filter(|it| it.is_file()));
+            context.refuse_to_overwrite(path, kept.cloned().collect())?;
         }
         context.recorder = Recorder::open(trace.as_deref(), wire.as_deref(), is_service)?;
         Ok(context)

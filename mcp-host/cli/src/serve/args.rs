@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use clap::builder::RangedU64ValueParser;
 use clap::{Args, ValueEnum, ValueHint};
 use mcp_host::HostBuilder;
+use mcp_host_control::AuditLog;
 use mcp_host_gateway::{Error, Gateway, GatewayBuilder, Limits};
 
 use crate::context::server_id;
@@ -80,7 +81,11 @@ impl ServeArgs {
         }
     }
 
-    pub(super) fn gateway(&self, host: HostBuilder) -> Result<Gateway, Error> {
+    pub(super) fn gateway(
+        &self,
+        host: HostBuilder,
+        audit: Option<AuditLog>,
+    ) -> Result<Gateway, Error> {
         let mut limits = Limits::default();
         limits.requests_in_flight = self.max_requests;
         limits.drain_timeout = self.drain_timeout.into();
@@ -88,6 +93,9 @@ impl ServeArgs {
         let mut builder = Gateway::builder(host).limits(limits);
         if let Some(typed) = self.server() {
             builder = builder.only_server(server_id(typed));
+        }
+        if let Some(audit) = audit {
+            builder = builder.on_refused_token(move || audit.record_refused_token());
         }
         let builder = self.allow_origin.iter().fold(builder, GatewayBuilder::allow_origin);
         self.allow_host.iter().fold(builder, GatewayBuilder::allow_host).build()

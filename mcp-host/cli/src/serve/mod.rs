@@ -60,6 +60,8 @@ fn check_options(args: &ServeArgs, context: &Context) -> Result<(), Problem> {
         Problem::usage(
             "with --listen, a caller's headers come from its request, not from -H or --metadata",
         )
+    } else if args.listen.is_some() && options.control.user.is_some() {
+        Problem::usage("with --listen, --user would make every client that one user")
     } else if args.listen.is_some() && !is_guarded && !args.open {
         Problem::usage("with no token, whoever can connect could use your servers and their keys")
             .with_help(
@@ -76,6 +78,7 @@ async fn start(args: &ServeArgs, context: &Context, signals: &mut Signals) -> Ou
         context.config_files(),
         context.options.env_file.clone(),
         Vec::from_iter(args.agents.clone()),
+        context.options.control.files(),
     ];
     let triggers = Triggers::new(files.concat()).map_err(Problem::no_room)?;
     let setup = Setup::read(args, context)?;
@@ -87,7 +90,7 @@ async fn start(args: &ServeArgs, context: &Context, signals: &mut Signals) -> Ou
     };
     let mut gateway = None;
     let session = context.session(setup.config.clone(), setup.scope.clone(), login, |host| {
-        Ok(gateway.insert(args.gateway(host).map_err(problem)?).host().clone())
+        Ok(gateway.insert(args.gateway(host, setup.audit.clone()).map_err(problem)?).host().clone())
     })?;
     let service = Service { args, context, gateway: gateway.expect("the host was built") };
     let outcome = service.run(setup, triggers, signals).await;
@@ -156,6 +159,9 @@ impl Service<'_> {
                 Ok(next) => next.apply(&self.gateway, self.args).await.map(|()| next),
                 Err(problem) => Err(problem),
             };
+            if let Some(audit) = &setup.audit {
+                audit.record_reload(applied.is_ok());
+            }
             match applied {
                 Ok(next) => {
                     setup = next;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use mcp_host::config::{AgentsFile, Scope, State, Variables};
 use mcp_host::{Agent, AgentHandle, Caller, Config, PreparedReload, Reload};
+use mcp_host_control::{AuditLog, Control};
 use mcp_host_gateway::{Access, Gateway};
 
 use super::{ServeArgs, problem};
@@ -23,15 +24,30 @@ pub(super) struct Setup {
     /// `None` on stdio.
     access: Option<Access>,
     blank_files: Vec<PathBuf>,
+    control: Option<Control>,
+    pub(super) audit: Option<AuditLog>,
 }
 
 impl Setup {
     pub(super) fn read(args: &ServeArgs, context: &Context) -> Result<Self, Problem> {
+        let audit = context.options.control.open_audit(args.listen.is_some())?;
+        Self::read_with(args, context, Control::new().ask_callers(), audit)
+    }
+
+    /// `control` and `audit` hold what outlives a reload.
+    fn read_with(
+        args: &ServeArgs,
+        context: &Context,
+        control: Control,
+        audit: Option<AuditLog>,
+    ) -> Result<Self, Problem> {
         let (config, variables) = (context.load_config(Search::Never)?, context.variables()?);
         let mut blank_files = [context.config_files(), context.options.env_file.clone()].concat();
         blank_files.retain(|path| is_blank(path));
         let scope = context.scope(Arc::clone(&variables))?;
-        let mut setup = Self { config, scope, agent: None, access: None, blank_files };
+        let control = context.options.control.read(&config, &scope)?.apply(control, audit.clone());
+        let mut setup =
+            Self { control, audit, config, scope, agent: None, access: None, blank_files };
         if let Some(path) = &args.agents {
             setup.access = Some(setup.agents(&AgentsFile::load(path, &setup.scope)?)?);
         } else {
@@ -55,7 +71,13 @@ impl Setup {
 
     /// Reads the files again, for a gateway that runs on `self`.
     pub(super) fn read_next(&self, args: &ServeArgs, context: &Context) -> Result<Self, Problem> {
-        let mut next = Self::read(args, context)?;
+        if let Some(Err(error)) = self.audit.as_ref().map(AuditLog::reopen) {
+            tracing::error!(
+                "the audit file can't be opened again, so the old one is kept: {error}"
+            );
+        }
+        let control = self.control.clone().unwrap_or_default();
+        let mut next = Self::read_with(args, context, control, self.audit.clone())?;
         // Editors and `generate > FILE` empty a file before they write it.
         if let Some(path) = next.blank_files.iter().find(|it| !self.blank_files.contains(it)) {
             let advice = "to empty a config write `{}`, and to empty an env file a comment";
@@ -96,6 +118,9 @@ impl Setup {
         let mut reload = Reload::new().config(self.config.clone()).scope(self.scope.clone());
         if let Some(agent) = self.agent.clone() {
             reload = reload.agent(agent);
+        }
+        if let Some(control) = self.control.clone() {
+            reload = reload.interceptors(vec![Arc::new(control)]);
         }
         let agents = match self.access.clone() {
             Some(access) => gateway.reload(reload, access).await.map_err(problem)?,

@@ -9,7 +9,13 @@ fn the_demo_shows_what_its_servers_received_from_each_agent() {
     let story = sandbox.run("demo").exits(0).prints("${CRM_TOKEN}").prints("SEARCH_KEY is not set");
     assert_eq!(story.prints("Bearer support-token").prints("mcp-host -c FILE tools").stderr, "");
 
-    let received = &sandbox.run("demo --json").exits(0).json()["received"];
+    let demo = sandbox.run("demo --json").exits(0).json();
+    let (received, record) = (&demo["received"], &demo["denial"]["audit"]);
+    assert_eq!(
+        [&record["name"], &record["decision"], &record["user"]],
+        ["delete", "denied", "u-42"]
+    );
+    assert_eq!(received["crm"].as_array().unwrap().len(), 2);
     let (notes, crm) = (&received["notes"], &received["crm"]);
     assert_ne!(notes[0]["at"], notes[1]["at"]);
     assert_eq!(notes[1]["facts"][1], json!(["NOTES_FILE", "notes/support.md"]));

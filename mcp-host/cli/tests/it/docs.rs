@@ -63,6 +63,23 @@ fn the_examples_of_the_manual_print_what_it_shows() {
 }
 
 #[test]
+fn the_rules_page_leads_from_no_rules_to_approved_writes() {
+    let search =
+        json!({"name": "search", "inputSchema": {}, "annotations": {"readOnlyHint": true}});
+    let server = Script::modern().only_tools([search, "write".into(), "wipe_all".into()]).stdio();
+    let (sandbox, page) = (Sandbox::new(), page("docs/rules.md"));
+    let words = [vec![server.command().display().to_string()], server.args()].concat();
+    let words = shlex::try_join(words.iter().map(String::as_str)).unwrap();
+    sandbox.write_script("notes-server", &format!("exec {words}"));
+    sandbox.write("rules.yaml", blocks(&page, "yaml")[0]);
+    assert_eq!(run_console_examples(&sandbox, &page), 4);
+    assert!(server.record().messages("tools/call").is_empty());
+    let variables = [("APPROVER_URL", "https://approver.example"), ("APPROVER_KEY", "key")];
+    let scope = mcp_host::config::Scope::new().variables(variables);
+    mcp_host_control::Rules::parse(blocks(&page, "yaml")[1], &scope).unwrap();
+}
+
+#[test]
 fn the_commands_of_the_readmes_succeed() {
     for path in ["README.md", "mcp-host/cli/README.md"] {
         let (sandbox, crm) = (Sandbox::new(), Script::dual().tool("search").http());

@@ -9,6 +9,7 @@ mod check;
 mod check_agents;
 #[cfg(unix)]
 mod completion;
+mod control;
 mod demo;
 mod describe;
 mod develop;

@@ -169,7 +169,7 @@ async fn send(
             start!(server, upstream, ToolResult)
         }
         Method::GetPrompt => {
-            let (server, name) = Box::pin(locate_prompt(subject, client)).await?;
+            let (server, name) = Box::pin(locate_prompt(subject, request, client)).await?;
             start!(Some(server), server.get_prompt(&name, arguments), PromptResult)
         }
         _ => {
@@ -215,11 +215,22 @@ async fn locate_for_view(name: &str, client: &Client) -> Option<Server> {
 }
 
 /// The server of a prompt, and the name that it knows it by.
-async fn locate_prompt(name: &str, client: &Client) -> Result<(Server, String), Failure> {
+async fn locate_prompt(
+    name: &str,
+    request: &Request,
+    client: &Client,
+) -> Result<(Server, String), Failure> {
     if let Some(server) = client.sole_server()? {
         return Ok((server, name.to_owned()));
     }
-    let prompt = client.caller.prompt(name).await?;
+    let prompt = match client.caller.prompt(name).await {
+        // The request fails in the same way, and then the audit log has it.
+        Err(error) if error.kind() == ErrorKind::Denied && request.method == Method::GetPrompt => {
+            let denied = client.caller.get_prompt(name, &request.arguments).await;
+            return Err(denied.err().unwrap_or(error).into());
+        }
+        found => found?,
+    };
     Ok((client.caller.server(prompt.server_id())?, prompt.name().to_owned()))
 }
 
@@ -230,7 +241,7 @@ pub(super) async fn complete(request: &Request, client: &Client) -> Result<Strin
     let member = |key| reference.get(key).and_then(serde_json::Value::as_str);
     let server = match (member("type"), member("name"), member("uri")) {
         (Some("ref/prompt"), Some(name), _) => {
-            let (server, name) = locate_prompt(name, client).await?;
+            let (server, name) = locate_prompt(name, request, client).await?;
             reference.insert("name".into(), name.into());
             server
         }

@@ -10,7 +10,7 @@ use super::http::{HttpState, Listener};
 use super::stdio;
 use crate::auth::{Access, Endpoints, Trusted};
 use crate::error::Error;
-use crate::state::{Limits, State};
+use crate::state::{Hook, Limits, State};
 
 /// Serves a host's servers as one MCP server. Clones are the same gateway.
 ///
@@ -31,6 +31,7 @@ pub struct GatewayBuilder {
     only_server: Option<String>,
     limits: Limits,
     trusted: Trusted,
+    on_refused_token: Option<Hook>,
 }
 
 impl Gateway {
@@ -38,7 +39,7 @@ impl Gateway {
     /// are replaced, since questions and log messages go to the gateway's clients.
     pub fn builder(host: HostBuilder) -> GatewayBuilder {
         let (limits, trusted) = Default::default();
-        GatewayBuilder { host, only_server: None, limits, trusted }
+        GatewayBuilder { host, only_server: None, limits, trusted, on_refused_token: None }
     }
 
     /// The host, to shut it down, or to get the caller for a stdio client.
@@ -132,12 +133,19 @@ impl GatewayBuilder {
         self
     }
 
+    /// Calls `report` for each request whose token is missing or wrong, as for an audit log. It
+    /// must return quickly.
+    pub fn on_refused_token(self, report: impl Fn() + Send + Sync + 'static) -> Self {
+        Self { on_refused_token: Some(Hook(Box::new(report))), ..self }
+    }
+
     /// The gateway. It starts nothing and needs no runtime until it serves.
     ///
     /// It fails for an origin or host name that no request could have.
     pub fn build(self) -> Result<Gateway, Error> {
         self.trusted.validate()?;
-        let state = Arc::new(State::new(self.only_server, self.limits.clamped()));
+        let state = State::new(self.only_server, self.limits.clamped());
+        let state = Arc::new(State { on_refused_token: self.on_refused_token, ..state });
         let host = self.host.handlers(state.refusals.clone()).server_log_level(LogLevel::Info);
         Ok(Gateway {
             host: host.build(),

@@ -30,6 +30,15 @@ pub(crate) use self::slow_lists::{Arrivals, SlowLists};
 pub(crate) use self::upstream_call::{Event, UpstreamCall};
 pub(crate) use self::uri_owners::UriOwners;
 
+/// A callback of the application's.
+pub(crate) struct Hook(pub(crate) Box<dyn Fn() + Send + Sync>);
+
+impl std::fmt::Debug for Hook {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("Hook")
+    }
+}
+
 /// All that a gateway's clients share, on whichever transport they come.
 pub(crate) struct State {
     pub(crate) only_server: Option<String>,
@@ -50,6 +59,7 @@ pub(crate) struct State {
     pub(crate) slow_lists: SlowLists,
     pub(crate) rendered_lists: RenderedLists,
     pub(crate) uri_owners: UriOwners,
+    pub(crate) on_refused_token: Option<Hook>,
 }
 
 impl State {
@@ -70,6 +80,7 @@ impl State {
             slow_lists: SlowLists::new(),
             rendered_lists: RenderedLists::default(),
             uri_owners: UriOwners::new(),
+            on_refused_token: None,
             only_server,
             limits,
         }

@@ -1,6 +1,7 @@
 //! Calls through `mcp-host serve` and through other proxies, all in front of the same HTTP server.
 
 mod driver;
+pub(crate) mod governed;
 pub(crate) mod list;
 pub(crate) mod load;
 

@@ -1,6 +1,6 @@
 //! One line of input. Errors name keys and never repeat a value, which may be a caller's secret.
 
-use mcp_host::RawObject;
+use mcp_host::{RawObject, User};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use serde_json::value::RawValue;
@@ -13,6 +13,8 @@ pub(super) struct Line {
     pub(super) subject: Subject,
     pub(super) arguments: Option<Box<RawValue>>,
     pub(super) agent: Option<AgentChoice>,
+    /// `null` replaces the options' user with none.
+    pub(super) user: Option<Option<User>>,
     /// `null` replaces the options' caller with none.
     pub(super) metadata: Option<Value>,
 }
@@ -43,7 +45,7 @@ pub(super) fn parse(
 fn line(object: &RawObject<'_>) -> Result<Line, String> {
     only(
         object,
-        &["id", "server", "tool", "resource", "prompt", "arguments", "agent", "metadata"],
+        &["id", "server", "tool", "resource", "prompt", "arguments", "agent", "user", "metadata"],
     )?;
     let metadata = object.get("metadata").map(|json| serde_json::from_str(json.get()));
     Ok(Line {
@@ -51,6 +53,7 @@ fn line(object: &RawObject<'_>) -> Result<Line, String> {
         subject: subject(object)?,
         arguments: object.get("arguments").map(ToOwned::to_owned),
         agent: object.get("agent").filter(|json| json.get() != "null").map(agent).transpose()?,
+        user: object.get("user").map(user).transpose()?,
         metadata: metadata.transpose().map_err(|error| format!("`metadata`: {error}"))?,
     })
 }
@@ -80,6 +83,20 @@ fn agent(json: &RawValue) -> Result<AgentChoice, String> {
         })
     };
     choice().map_err(|cause: String| format!("in `agent`, {cause}"))
+}
+
+fn user(json: &RawValue) -> Result<Option<User>, String> {
+    if json.get() == "null" {
+        return Ok(None);
+    }
+    let object = RawObject::parse(json).ok_or("`user` must be an object")?;
+    let user = || {
+        only(&object, &["id", "claims"])?;
+        let id = member::<String>(&object, "id", "a string")?.filter(|id| !id.is_empty());
+        let claims = member(&object, "claims", "an object")?.unwrap_or_default();
+        Ok(Some(User::new(id.ok_or("`id` is missing")?).with_claims(claims)))
+    };
+    user().map_err(|cause: String| format!("in `user`, {cause}"))
 }
 
 fn member<T: DeserializeOwned>(

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use futures_util::TryFutureExt;
 use futures_util::future::{BoxFuture, try_join};
-use mcp_host::{PromptResult, Request, ResourceResult, ToolResult};
+use mcp_host::{Caller, PromptResult, Request, ResourceResult, ToolResult};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
@@ -18,7 +18,7 @@ use self::agents::{AgentChoice, Agents};
 use self::line::{Line, Subject};
 use crate::args::BatchArgs;
 use crate::client::{self, Client, Needs};
-use crate::context::Context;
+use crate::context::{Context, as_user};
 use crate::failure::{Exit, Failure, Outcome, Problem};
 use crate::ui;
 
@@ -107,10 +107,12 @@ fn request(agents: &mut Agents<'_>, line: Line) -> Result<(Sending, AgentChoice)
     let choice = line.agent.unwrap_or_else(|| AgentChoice::of_options(&client.context.options));
     let metadata = line.metadata.as_ref().or(client.metadata.as_ref()).filter(|it| !it.is_null());
     let agent = agents.get(&choice, metadata.is_some())?;
-    let server = match metadata {
-        Some(metadata) => agent.caller(metadata)?.server(&line.server)?,
-        None => agent.server(&line.server)?,
+    let caller = match metadata {
+        Some(metadata) => agent.caller(metadata)?,
+        None => Caller::clone(&agent),
     };
+    let user = line.user.map_or_else(|| client.context.options.control.user(), Ok)?;
+    let server = as_user(caller, user).server(&line.server)?;
     let context = client.context;
     let sending = match &line.subject {
         Subject::Tool(name) => sending(context, server.call(name, line.arguments), Output::Tool),

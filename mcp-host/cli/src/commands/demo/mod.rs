@@ -1,5 +1,6 @@
 //! `demo`: the real host on one config, for two agents, and what the servers saw of it.
 
+mod denial;
 mod servers;
 mod story;
 
@@ -9,6 +10,7 @@ use mcp_transport_http::HttpConnector;
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use self::denial::Denial;
 pub(super) use self::servers::serve_stdio;
 use self::servers::{Crm, RECORD_URI, Received};
 use crate::client::until_stopped;
@@ -52,6 +54,7 @@ const ROLES: [Role; 2] = [
 struct Demo {
     config: &'static str,
     agents: Vec<Turn>,
+    denial: Denial,
     received: Records,
 }
 
@@ -99,12 +102,14 @@ pub(super) fn run(context: &Context) -> Outcome {
         let started = context.session(Config::parse(CONFIG)?, Scope::new(), Login::Never, build)?;
         let host = &session.insert(started).host;
 
-        let mut demo = Demo { config: CONFIG, agents: Vec::new(), received: Records::default() };
+        let (mut agents, mut received) = (Vec::new(), Records::default());
         for role in ROLES {
             let (turn, notes) = take_turn(host, role, &program, crm.port).await?;
-            demo.agents.push(turn);
-            demo.received.notes.extend(notes);
+            agents.push(turn);
+            received.notes.extend(notes);
         }
+        let denial = Denial::provoke(host, ROLES[1]).await?;
+        let mut demo = Demo { config: CONFIG, agents, denial, received };
         let record = crm.record();
         demo.received.search_requests = record.paths.iter().filter(|it| *it == "/search").count();
         demo.received.crm = record.calls;

@@ -110,7 +110,7 @@ async fn answer(
         })),
         Some("tools/list") => Some(json!({
             "resultType": "complete", "ttlMs": 60_000, "cacheScope": "private",
-            "tools": [tool("find", "name")],
+            "tools": [tool("find", "name"), tool("delete", "name")],
         })),
         Some("tools/call") => {
             let value =

@@ -23,8 +23,9 @@ pub(super) fn tell(demo: &Demo) -> String {
     let sections = [
         ("1. One config, with placeholders", highlighted(demo.config)),
         ("2. Two agents use it, each with its own token and its own caller", turns.join("\n")),
-        ("3. What the servers recorded", records(&demo.received)),
-        ("4. Now with your own config", next.to_string()),
+        ("3. A rule says no, and the audit log has it", demo.denial.tell()),
+        ("4. What the servers recorded", records(&demo.received)),
+        ("5. Now with your own config", next.to_string()),
     ];
     let section = |(title, body): (&str, String)| {
         format!("{}\n\n{}", style(title).bold(), textwrap::indent(&body, "   "))

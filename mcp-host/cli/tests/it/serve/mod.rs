@@ -3,6 +3,8 @@
 #[cfg(unix)]
 mod bridge;
 #[cfg(unix)]
+mod control;
+#[cfg(unix)]
 mod operation;
 #[cfg(unix)]
 mod replicas;

@@ -63,6 +63,9 @@ fn authenticate(
         Some(endpoint) => Ok(endpoint),
         None if place.is_none() != http.endpoints.has_root() => Err(not_found(http)),
         None => {
+            if let Some(report) = &http.state.on_refused_token {
+                report.0();
+            }
             Err(Failure::refusal(StatusCode::UNAUTHORIZED, "the bearer token is missing or wrong"))
         }
     }
