@@ -23,6 +23,7 @@ pub use mcp_config::{self as config, Config, ServerSpec};
 pub use mcp_host_core::{
     self as protocol, BoxFuture, ProtocolVersion, RawObject, RpcError, Secret, TransportKind,
 };
+pub use mcp_host_search as search;
 #[cfg(feature = "http")]
 pub use mcp_transport_http::HttpConnector;
 #[cfg(feature = "oauth")]
@@ -30,8 +31,9 @@ pub use mcp_transport_oauth as oauth;
 pub use model::{
     Catalogue, Change, CleanupError, Completion, Content, Error, ErrorKind, InputRequired,
     ItemKind, Limits, ListChange, ListVersion, Listing, LogLevel, LogMessage, Notification, Part,
-    Progress, Prompt, PromptMessage, PromptResult, RawResult, Resource, ResourceResult,
-    ResourceTemplate, ResourceUpdate, ServerInfo, ServerState, Step, Tool, ToolResult, metadata,
+    Progress, Prompt, PromptMessage, PromptResult, Provider, RawResult, Resource, ResourceResult,
+    ResourceTemplate, ResourceUpdate, ServerInfo, ServerState, Started, Step, Task, TaskStatus,
+    Tool, ToolIndex, ToolMatch, ToolResult, metadata,
 };
 pub use request::{Interceptor, Invocation, ListEntry, Outcome};
 pub use trace::{Trace, TraceEvent, WireRecord};
@@ -43,4 +45,7 @@ pub use trace::{Trace, TraceEvent, WireRecord};
 #[doc = include_str!("../../docs/callers.md")]
 #[doc = include_str!("../../docs/trace.md")]
 #[doc = include_str!("../../docs/security.md")]
+#[doc = include_str!("../../docs/search.md")]
+#[doc = include_str!("../../docs/providers.md")]
+#[doc = include_str!("../../docs/tasks.md")]
 struct Manual;

@@ -36,11 +36,12 @@ pub(crate) const STEPS: &[Step] = &[
 ];
 
 /// What a user selects, and the crates that must not come with it.
-const LAYERS: [(&str, &[&str]); 6] = [
+const LAYERS: [(&str, &[&str]); 7] = [
     ("mcp-interp", &["tokio", "serde"]),
     ("mcp-config", &["tokio"]),
     ("mcp-host-core", &["tokio"]),
     ("mcp-host-rules", &["tokio"]),
+    ("mcp-host-search", &["tokio"]),
     ("mcp-host-control --no-default-features", &["mcp-transport-http", "reqwest", "rustls"]),
     (
         "mcp-host --no-default-features --features stdio",

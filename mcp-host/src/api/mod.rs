@@ -8,6 +8,7 @@ mod reload;
 mod request;
 mod server;
 mod subscription;
+mod task;
 mod watch;
 
 pub use agent::AgentHandle;

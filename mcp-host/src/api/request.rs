@@ -12,8 +12,8 @@ use serde_json::value::RawValue;
 use super::Caller;
 use crate::identity::Handlers;
 use crate::model::json::object;
-use crate::model::{Error, LogLevel, LogMessage, Progress, Step};
-use crate::request::{Operation, Response};
+use crate::model::{Error, LogLevel, LogMessage, Progress, Started, Step, Task, ToolResult};
+use crate::request::{Operation, Response, TaskUse};
 
 /// A request that is sent when it is awaited. Dropping its future cancels it at the server.
 ///
@@ -94,6 +94,33 @@ impl<T> Request<T> {
             Response::Result(step) => Ok(step.map(self.wrap)),
             _ => Err(Error::wrongly_answered()),
         }
+    }
+}
+
+impl Request<ToolResult> {
+    /// Sends the call, as a task if the server can, and gives that task's handle without waiting.
+    /// Come back with [`Caller::task_result`].
+    pub async fn start(mut self) -> Result<Started, Error> {
+        self.operation.task_use = TaskUse::Returned;
+        match self.caller.run(self.operation).await? {
+            Response::Result(Step::Complete(result)) => Ok(Started::Complete((self.wrap)(result))),
+            Response::Task(task) => Ok(Started::Task(*task)),
+            _ => Err(Error::wrongly_answered()),
+        }
+    }
+
+    /// Runs the call as a task if the server can, and reports that task and each change of it to
+    /// `report`, which must not block. The wait for the task then has no time-out.
+    pub fn on_task(mut self, report: impl Fn(&Task) + Send + Sync + 'static) -> Self {
+        self.operation.task_use = TaskUse::Preferred;
+        self.operation.on_task = Some(Arc::new(report));
+        self
+    }
+
+    /// Never runs the call as a task, so the server refuses it if the tool requires one.
+    pub fn without_task(mut self) -> Self {
+        self.operation.task_use = TaskUse::Never;
+        self
     }
 }
 

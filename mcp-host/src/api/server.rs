@@ -68,7 +68,7 @@ impl Server {
         self.caller.state().open_table()?.require(self.id()).cloned()
     }
 
-    fn upstream(&self) -> Result<Arc<Upstream>, Error> {
+    pub(super) fn upstream(&self) -> Result<Arc<Upstream>, Error> {
         Ok(Arc::clone(self.current()?.ready()?.0))
     }
 

@@ -108,6 +108,8 @@ fn is_read_only(method: &str) -> bool {
                 | "server/discover"
                 | "ping"
                 | "logging/setLevel"
+                | "tasks/get"
+                | "tasks/result"
                 | "resources/read"
                 | "resources/subscribe"
                 | "resources/unsubscribe"

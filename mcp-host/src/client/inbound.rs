@@ -32,6 +32,8 @@ struct State {
     requests: foldhash::HashMap<i64, (Party, Arc<dyn Hook>)>,
     /// Questions stay open for as long as any request of their party is in flight.
     questions: Vec<(Party, Arc<Questions>)>,
+    /// By token, who hears a task's progress, and when some last came.
+    tasks: HashMap<i64, (Arc<dyn Hook>, Option<Instant>)>,
     abandoned: Departures,
     answered: Departures,
     /// The server's requests that are being answered, so that it can withdraw them.
@@ -75,6 +77,26 @@ impl Inbound {
 
     pub(super) fn has_request_before(&self, id: i64) -> bool {
         self.state.lock().requests.keys().any(|earlier| *earlier < id)
+    }
+
+    pub(super) fn keep_progress(&self, token: i64, hook: &Arc<dyn Hook>) {
+        self.state.lock().tasks.insert(token, (Arc::clone(hook), None));
+    }
+
+    /// Notes progress under this token, and gives who hears it if it is a task's.
+    pub(super) fn note_progress(&self, token: i64) -> Option<Arc<dyn Hook>> {
+        let mut state = self.state.lock();
+        let (hook, heard) = state.tasks.get_mut(&token)?;
+        *heard = Some(Instant::now());
+        Some(Arc::clone(hook))
+    }
+
+    pub(super) fn last_progress(&self, token: i64) -> Option<Instant> {
+        self.state.lock().tasks.get(&token)?.1
+    }
+
+    pub(super) fn end_progress(&self, token: i64) {
+        self.state.lock().tasks.remove(&token);
     }
 
     /// The request that gets a log message, if it can only be about that request's party.

@@ -90,6 +90,13 @@ impl Client {
         {
             self.inbound.cancel(&id);
         }
+        let task = match method {
+            "notifications/progress" => {
+                member(params, "progressToken").and_then(|it| self.inbound.note_progress(it))
+            }
+            _ => None,
+        };
+        let request = task.as_deref().or(request);
         if let Some(request) = request.filter(|hook| !std::ptr::addr_eq(*hook, &*self.hook)) {
             request.notify(method, params);
         }

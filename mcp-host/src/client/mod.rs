@@ -10,6 +10,7 @@ mod pages;
 mod pending;
 mod questions;
 mod revision;
+mod task;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicI64, AtomicU64, Ordering};
@@ -34,6 +35,7 @@ pub(crate) use pending::PendingRequest;
 use questions::Questions;
 pub(crate) use revision::Revision;
 use serde_json::value::RawValue;
+pub(crate) use task::ProgressRoute;
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;

@@ -12,7 +12,9 @@ use tokio::time::{Instant, timeout_at};
 
 use super::failure::Attempt;
 use super::questions::Questions;
-use super::{Client, Failure, Hook, Request, Revision, Signature, Signed, Timeouts, timed_out};
+use super::{
+    Client, Failure, Hook, ProgressRoute, Request, Revision, Signature, Signed, Timeouts, timed_out,
+};
 use crate::identity::Party;
 use crate::model::json::{member, to_raw};
 use crate::model::time::after;
@@ -73,6 +75,12 @@ impl PendingRequest {
             needs_cancelling: revision.notifies_cancellation && !is_handshake,
             is_answered: false,
         })
+    }
+
+    /// A legacy task goes on reporting progress under the token of the request that made it.
+    pub(crate) fn keep_progress(&self) -> ProgressRoute {
+        self.client.inbound.keep_progress(self.id, &self.hook);
+        ProgressRoute { client: Arc::clone(&self.client), token: self.id }
     }
 
     /// Waits for the response.

@@ -3,8 +3,8 @@ use std::sync::Arc;
 use mcp_host_core::{ProtocolVersion, RawObject, Scrubber, Secret, TransportKind};
 use serde_json::value::RawValue;
 
-use super::Error;
 use super::json::{member, scrubbed};
+use super::{Error, TASKS_EXTENSION};
 
 /// Where a server stands for one caller.
 #[derive(Clone, Debug)]
@@ -119,6 +119,23 @@ impl ServerInfo {
     pub(crate) fn without_instructions(mut self) -> Self {
         Arc::make_mut(&mut self.0).instructions = None;
         self
+    }
+
+    /// Whether it can run a tool call as a task.
+    pub(crate) fn has_tasks(&self) -> bool {
+        match self.protocol_version().is_modern() {
+            true => self.declares(&["extensions", TASKS_EXTENSION]),
+            false => self.declares(&["tasks", "requests", "tools", "call"]),
+        }
+    }
+
+    pub(crate) fn cancels_tasks(&self) -> bool {
+        self.protocol_version().is_modern() || self.declares(&["tasks", "cancel"])
+    }
+
+    fn declares(&self, path: &[&str]) -> bool {
+        let found = || path.iter().try_fold(self.capabilities(), |parent, key| member(parent, key));
+        self.offers(path[0]) && found().is_some_and(|it| !matches!(it.get(), "null" | "false"))
     }
 
     pub(crate) fn announces(&self, capability: &str) -> bool {

@@ -95,6 +95,11 @@ impl Tool {
         self.0.mirrors.headers(arguments)
     }
 
+    /// Its `execution.taskSupport`, by which a server of 2025-11-25 says what may be a task.
+    pub(crate) fn task_support(&self) -> Option<String> {
+        member(self.part("execution")?, "taskSupport")
+    }
+
     fn part(&self, key: &str) -> Option<&RawValue> {
         member(self.raw(), key).filter(|value: &&RawValue| !validate::is_absent(value))
     }

@@ -8,19 +8,20 @@ mod retry;
 mod rounds;
 mod route;
 mod send;
+mod task;
 
 use std::sync::Arc;
 
 pub(crate) use intercept::Interceptors;
 pub use intercept::{Interceptor, ListEntry, Outcome};
 pub use invocation::Invocation;
-pub(crate) use operation::{Action, Operation};
+pub(crate) use operation::{Action, Operation, TaskUse};
 use route::Routed;
 use serde_json::value::RawValue;
 
 use crate::agent::AgentState;
 use crate::identity::Identity;
-use crate::model::{Error, Item, List, ServerInfo, Step};
+use crate::model::{Error, Item, List, ServerInfo, Step, Task};
 use crate::trace::CallRecord;
 use crate::upstream::Subscribed;
 
@@ -34,6 +35,7 @@ pub(crate) enum Response {
     Item(Arc<Item>),
     Connected(ServerInfo),
     Subscribed(Box<Subscribed>),
+    Task(Box<Task>),
 }
 
 /// route → interceptors → [`dispatch`]
@@ -58,7 +60,7 @@ pub(crate) async fn run(
     }
 }
 
-/// permit → rounds of input → retry { check out a connection → send }
+/// permit → rounds of input → retry { check out a connection → send }, and then its task if it made one
 async fn dispatch(routed: &mut Routed<'_>) -> Result<Response, Error> {
     let _permit = permit::in_flight(routed)?;
     rounds::rounds(routed).await

@@ -1,5 +1,6 @@
 //! What is asked of a server, before it is routed.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_host_core::RawObject;
@@ -8,7 +9,7 @@ use serde_json::value::RawValue;
 use smol_str::SmolStr;
 
 use crate::model::json::{object, to_raw};
-use crate::model::{Error, ErrorKind, ItemKind};
+use crate::model::{Error, ErrorKind, ItemKind, Task};
 use crate::upstream::{Freshness, Observer, Updates};
 
 const CALL: &str = "tools/call";
@@ -30,8 +31,22 @@ pub(crate) struct Operation {
     pub(crate) observer: Observer,
     /// Whether `input_required` goes back to the caller rather than to the handlers.
     pub(crate) returns_input: bool,
+    pub(crate) task_use: TaskUse,
+    pub(crate) on_task: Option<TaskReport>,
     /// The first thing that was wrong while it was being put together.
     pub(super) mistake: Option<Error>,
+}
+
+type TaskReport = Arc<dyn Fn(&Task) + Send + Sync>;
+
+/// When a tool call becomes a task. A modern server decides that itself, unless it is `Never`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum TaskUse {
+    Never,
+    IfRequired,
+    Preferred,
+    /// Preferred, and the task goes back to the caller rather than being waited for.
+    Returned,
 }
 
 #[derive(Clone)]
@@ -50,6 +65,8 @@ pub(crate) enum Action {
     Connect,
     Ping,
     Subscribe(Updates),
+    /// Takes up a task that an earlier request made.
+    Resume(Box<Task>),
 }
 
 impl Operation {
@@ -70,6 +87,8 @@ impl Operation {
             capabilities: None,
             observer: Observer::default(),
             returns_input: false,
+            task_use: TaskUse::IfRequired,
+            on_task: None,
             mistake: None,
         }
     }
@@ -93,6 +112,12 @@ impl Operation {
         }
     }
 
+    pub(crate) fn about_task(server: &str, method: &str, id: &str) -> Self {
+        let mut operation = Self::new(Some(server), method, Action::Send { is_raw: true });
+        operation.params.set("taskId", to_raw(id));
+        operation
+    }
+
     /// A request with the caller's own `params`. What it is about is read from them, so that it is
     /// filtered and judged like any other.
     pub(crate) fn with_params(
@@ -105,6 +130,7 @@ impl Operation {
         let read =
             object(params, "the parameters").and_then(|params| operation.read_params(&params));
         operation.check(read);
+        operation.task_use = TaskUse::Never;
         operation
     }
 
@@ -201,6 +227,11 @@ impl Operation {
 
     pub(crate) fn method(&self) -> &str {
         &self.method
+    }
+
+    /// The task that it is about.
+    pub(super) fn task_id(&self) -> Option<String> {
+        self.method.strip_prefix("tasks/").and_then(|_| self.params.get_as("taskId"))
     }
 
     pub(super) fn called_tool(&self) -> Option<&str> {

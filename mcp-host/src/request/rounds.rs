@@ -7,9 +7,9 @@ use mcp_host_core::RawObject;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Response;
 use super::retry::with_retries;
 use super::route::Routed;
+use super::{Response, TaskUse, task};
 use crate::client::Hook;
 use crate::model::json::member;
 use crate::model::time::span;
@@ -37,7 +37,8 @@ pub(super) async fn rounds(routed: &mut Routed<'_>) -> Result<Response, Error> {
     let outcome = until_complete(routed, &sender, &mut connection).await;
     match &outcome {
         Ok(Response::Result(Step::Complete(result))) => routed.record.completed(result),
-        Ok(_) => routed.record.needs_input(),
+        Ok(Response::Task(_)) => routed.record.handed_back("task"),
+        Ok(_) => routed.record.handed_back("input_required"),
         Err(error) if error.is_replaced() => {}
         Err(error) => routed.record.failed(error),
     }
@@ -54,6 +55,11 @@ async fn until_complete(
         let input = match with_retries(routed, sender, connection).await {
             Ok(Response::Result(Step::InputRequired(input))) if !routed.operation.returns_input => {
                 input
+            }
+            Ok(Response::Task(task)) if routed.operation.task_use != TaskUse::Returned => {
+                let connection = connection.clone().expect("a response comes on a connection");
+                let result = Box::pin(task::wait(routed, sender, connection, *task)).await?;
+                return Ok(Response::Result(Step::Complete(result)));
             }
             Err(error) if error.is_replaced() && routed.is_answering => {
                 let message = "its connection ended and its entry changed while it was asking";
@@ -92,11 +98,7 @@ impl Rounds {
             return Ok(None);
         }
         (self.asked, self.polls) = (self.asked + 1, None);
-        let limit = upstream.host().settings.limits.input_rounds;
-        if self.asked > limit {
-            let message = format!("it asked for input more than {limit} times (`input_rounds`)");
-            return Err(upstream.error(ErrorKind::Protocol, message));
-        }
+        check_rounds(self.asked, routed)?;
         let late = |_| {
             let message =
                 "its questions were not answered in time; raise `max_timeout` to wait longer";
@@ -106,7 +108,19 @@ impl Rounds {
     }
 }
 
-async fn ask_each(questions: &RawObject<'_>, sender: &Sender) -> Result<Box<RawValue>, Error> {
+pub(super) fn check_rounds(asked: usize, routed: &Routed<'_>) -> Result<(), Error> {
+    let limit = routed.upstream.host().settings.limits.input_rounds;
+    if asked > limit {
+        let message = format!("it asked for input more than {limit} times (`input_rounds`)");
+        return Err(routed.upstream.error(ErrorKind::Protocol, message));
+    }
+    Ok(())
+}
+
+pub(super) async fn ask_each(
+    questions: &RawObject<'_>,
+    sender: &Sender,
+) -> Result<Box<RawValue>, Error> {
     let mut responses = RawObject::default();
     for (key, question) in questions.iter() {
         let method: String = member(question, "method").unwrap_or_default();

@@ -8,6 +8,7 @@ use mcp_config::ResolvedServer;
 use super::intercept::Chain;
 use super::{Action, Interceptors, Operation, Response, dispatch};
 use crate::agent::AgentState;
+use crate::client::ProgressRoute;
 use crate::identity::Identity;
 use crate::model::{Error, ErrorKind, Item, ItemKind, List, Tool, unknown_name};
 use crate::trace::CallRecord;
@@ -25,6 +26,7 @@ pub(super) struct Routed<'a> {
     pub(super) judged_tool: Option<Tool>,
     /// Whether it carries answers, which are for the server that asked and no other.
     pub(super) is_answering: bool,
+    pub(super) task_progress: Option<ProgressRoute>,
 }
 
 pub(super) async fn route<'a>(
@@ -90,7 +92,24 @@ impl<'a> Routed<'a> {
             record,
             judged_tool: None,
             is_answering: false,
+            task_progress: None,
         }
+    }
+
+    /// Another message that this request needs, under the same snapshot.
+    pub(super) fn part<'b>(
+        &'b self,
+        operation: &'b Operation,
+        record: &'b mut CallRecord,
+    ) -> Routed<'b> {
+        Routed::new(
+            self.caller,
+            &self.upstream,
+            &self.server,
+            &self.interceptors,
+            operation,
+            record,
+        )
     }
 
     pub(super) fn name(&self) -> &str {
@@ -109,15 +128,7 @@ impl<'a> Routed<'a> {
         (find.action, find.timeout) =
             (Action::Find { kind, freshness, by_catalogue_name }, self.operation.timeout);
         let mut record = CallRecord::new(&self.upstream.agent.tracer, None);
-        let mut routed = Routed::new(
-            self.caller,
-            &self.upstream,
-            &self.server,
-            &self.interceptors,
-            &find,
-            &mut record,
-        );
-        match dispatch(&mut routed).await? {
+        match dispatch(&mut self.part(&find, &mut record)).await? {
             Response::Item(item) => Ok(item),
             _ => unreachable!("a lookup gives an item"),
         }

@@ -8,11 +8,11 @@ use serde_json::value::RawValue;
 use tokio::time::timeout;
 
 use super::route::Routed;
-use super::{Action, Response};
-use crate::client::{Failure, Request, timed_out};
+use super::{Action, Response, TaskUse};
+use crate::client::{Failure, Hook, Request, timed_out};
 use crate::identity::HeaderSource;
 use crate::model::json::member;
-use crate::model::{Error, ErrorKind, Item, ItemKind, List, Step, Tool, classify};
+use crate::model::{Error, ErrorKind, Item, ItemKind, List, Step, Task, Tool, classify};
 use crate::pool::Pooled;
 use crate::upstream::{Connection, Freshness, Sender, Subscribed};
 
@@ -28,6 +28,10 @@ pub(super) async fn send(
                 connection.note_served();
             }
             let result = result?;
+            if let Some(task) = created_task(routed, connection, &result) {
+                let task = Task::parse(routed.upstream.id(), task, &sender.scrubber())?;
+                return Ok(Response::Task(Box::new(task)));
+            }
             let is_final = is_raw && member(&result, "resultType") != Some("input_required");
             Response::Result(if is_final { Step::Complete(result) } else { classify(result)? })
         }
@@ -35,6 +39,7 @@ pub(super) async fn send(
         Action::Find { kind, freshness, by_catalogue_name } => Response::Item(
             find(routed, sender, connection, kind, freshness, by_catalogue_name).await?,
         ),
+        Action::Resume(task) => Response::Task(task),
         Action::Connect => {
             if connection.is_watched() {
                 connection.follow_changes().await;
@@ -85,24 +90,69 @@ async fn send_message(
     let of_handlers =
         operation.observer.handlers.as_ref().filter(|_| operation.capabilities.is_none());
     let of_handlers = of_handlers.map(|handlers| handlers.capabilities());
+    let (client, is_legacy) = (&connection.client, connection.client.revision().has_session);
+    let (mut params, task_id) = (&operation.params, operation.task_id());
+    let mut capabilities = operation
+        .capabilities
+        .as_deref()
+        .or(of_handlers.as_deref())
+        .or(caller.capabilities.as_deref());
+    let (mut as_task, with_tasks);
+    let allows_task = allows_task(routed, connection);
+    let asks_for_task = is_legacy
+        && allows_task
+        && match tool.as_ref().and_then(Tool::task_support).as_deref() {
+            Some("required") => true,
+            Some("optional") => operation.task_use != TaskUse::IfRequired,
+            _ => false,
+        };
+    if asks_for_task {
+        as_task = params.clone();
+        as_task.set("task", RawObject::default().to_raw());
+        params = &as_task;
+    } else if !is_legacy && (allows_task || task_id.is_some()) {
+        with_tasks = client.with_tasks(capabilities);
+        capabilities = Some(&with_tasks);
+    }
+    // A completion names its prompt or resource only in its body.
+    let name = operation.name.as_deref().filter(|_| operation.method != "completion/complete");
     let request = Request {
         meta: Some(&operation.meta),
-        // A completion names its prompt or resource only in its body.
-        name: operation.name.as_deref().filter(|_| operation.method != "completion/complete"),
+        name: name.or(task_id.as_deref()),
         tool: tool.as_ref(),
-        capabilities: operation
-            .capabilities
-            .as_deref()
-            .or(of_handlers.as_deref())
-            .or(caller.capabilities.as_deref()),
+        capabilities,
         log_level: operation.observer.on_log.as_ref().map(|(level, _)| *level),
         party: Some(routed.caller.party()),
-        ..Request::new(&operation.method, &operation.params)
+        ..Request::new(&operation.method, params)
     };
-    connection
-        .client
-        .request(&request, sender.clone(), routed.upstream.timeouts(operation.timeout))
-        .await
+    let pending = client.start(&request, sender.clone()).await?;
+    let timeouts = routed.upstream.timeouts(operation.timeout);
+    if asks_for_task {
+        routed.task_progress = Some(pending.keep_progress());
+    }
+    pending.result(timeouts).await
+}
+
+fn allows_task(routed: &Routed<'_>, connection: &Connection) -> bool {
+    let operation = &routed.operation;
+    operation.called_tool().is_some()
+        && operation.task_use != TaskUse::Never
+        && connection.info.has_tasks()
+}
+
+/// The task, if the server has answered with one in place of a result.
+fn created_task<'a>(
+    routed: &Routed<'_>,
+    connection: &Connection,
+    result: &'a RawValue,
+) -> Option<&'a RawValue> {
+    if routed.task_progress.is_some() {
+        member(result, "task").flatten()
+    } else if allows_task(routed, connection) && member(result, "resultType") == Some("task") {
+        Some(result)
+    } else {
+        None
+    }
 }
 
 /// The item that the request names. One that the server does not list is refused.

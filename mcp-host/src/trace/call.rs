@@ -88,9 +88,10 @@ impl CallRecord {
         }
     }
 
-    pub(crate) fn needs_input(&mut self) {
+    /// The call goes on elsewhere. `flag` says how: `input_required` or `task`.
+    pub(crate) fn handed_back(&mut self, flag: &'static str) {
         if let Some(call) = self.call.take() {
-            call.result(|event, _| event.with("is_error", &false).with("input_required", &true));
+            call.result(|event, _| event.with("is_error", &false).with(flag, &true));
         }
     }
 

@@ -26,6 +26,7 @@ pub struct Script {
     pub(crate) stubborn: bool,
     pub(crate) launcher: bool,
     pub(crate) conformance: bool,
+    pub(crate) tasks: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -78,6 +79,7 @@ impl Default for Script {
             stubborn: false,
             launcher: false,
             conformance: false,
+            tasks: false,
         }
     }
 }
@@ -111,6 +113,11 @@ impl Script {
     /// Replaces the capabilities. Methods of one that is absent answer -32601.
     pub fn capabilities(self, capabilities: Value) -> Self {
         Self { capabilities, ..self }
+    }
+
+    /// Offers tasks, and the tools that run as one.
+    pub fn tasks(self) -> Self {
+        Self { tasks: true, ..self }
     }
 
     /// Adds a rule. Rules apply in order, until one of their actions ends the exchange.

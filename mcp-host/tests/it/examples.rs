@@ -39,7 +39,7 @@ async fn the_tool_loop_offers_tools_and_runs_what_the_model_asks_for() {
     let output = output(child, &format!("{}\n{}\nIt is 3.\n", turns[0], turns[1])).await;
     let lines: Vec<Value> = output.lines().map(|line| line.parse().unwrap()).collect();
     assert_eq!(lines[0]["tools"][0]["name"], "s__add");
-    assert_eq!(lines[1], json!({"content": "3", "is_error": false}));
+    assert_eq!(lines[1]["content"], json!([{"type": "text", "text": "3"}]));
     assert_eq!(lines[2]["is_error"], true);
 }
 

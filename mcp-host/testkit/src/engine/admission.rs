@@ -159,6 +159,9 @@ impl Engine {
             Some("tools/call" | "prompts/get") => {
                 expect_header(received, "mcp-name", &received.params()["name"])?;
             }
+            Some("tasks/get" | "tasks/update" | "tasks/cancel") => {
+                expect_header(received, "mcp-name", &received.params()["taskId"])?;
+            }
             Some("resources/read") => {
                 expect_header(received, "mcp-name", &received.params()["uri"])?;
             }

@@ -5,14 +5,14 @@ use tokio::sync::oneshot;
 
 use super::call::{Answer, Call, Stop, error, reserved, text};
 use super::sessions::{State, Subscription};
-use super::{conformance, tools};
+use super::{conformance, tasks, tools};
 use crate::{Event, lock};
 
 /// A PNG of one pixel, in base64.
 pub(super) const PIXEL: &str = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8DwHwAFBQIAX8jx0gAAAABJRU5ErkJggg==";
 
 pub(super) async fn dispatch(call: &Call<'_>) -> Answer {
-    let capabilities = call.engine.script().capabilities.clone();
+    let mut capabilities = call.engine.script().capabilities.clone();
     let capability = match call.method().split('/').next() {
         Some("completion") => Some("completions"),
         family @ Some("tools" | "resources" | "prompts" | "logging") => family,
@@ -20,6 +20,13 @@ pub(super) async fn dispatch(call: &Call<'_>) -> Answer {
     };
     if capability.is_some_and(|capability| capabilities.get(capability).is_none()) {
         return Err(error(-32601, "Method not found"));
+    }
+    let has_tasks = call.engine.script().tasks;
+    if has_tasks {
+        tasks::declare(call, &mut capabilities);
+    }
+    if has_tasks && let Some(answer) = tasks::dispatch(call).await {
+        return answer;
     }
     let for_the_suite = call.engine.script().conformance;
     if for_the_suite && let Some(answer) = conformance::dispatch(call).await {

@@ -6,6 +6,7 @@ mod conformance;
 mod faults;
 mod methods;
 mod sessions;
+mod tasks;
 mod tools;
 
 use std::collections::HashMap;
@@ -128,6 +129,7 @@ pub(crate) struct Engine {
     counter: AtomicU64,
     sessions: Mutex<HashMap<String, Arc<Session>>>,
     subscriptions: Mutex<Vec<Subscription>>,
+    tasks: Mutex<HashMap<String, tasks::Task>>,
     /// The rest of each stream that was cut, by the id of its last event.
     pub(crate) cut_streams: Mutex<HashMap<String, Outs>>,
     pub(crate) crashed: Notify,
@@ -148,6 +150,7 @@ impl Engine {
             counter: AtomicU64::new(1),
             sessions: Mutex::default(),
             subscriptions: Mutex::default(),
+            tasks: Mutex::default(),
             cut_streams: Mutex::default(),
             crashed: Notify::new(),
         }

@@ -54,6 +54,8 @@ pub(super) fn define((name, description, parameters): (&str, &str, &str)) -> Val
 fn select(engine: &Engine, received: &Received, keep: impl Fn(&Value) -> bool) -> Vec<Value> {
     let script = engine.script();
     let builtin = DEFINITIONS.iter().filter(|_| script.builtin_tools);
+    let tasks = if script.tasks { super::tasks::tools() } else { Vec::new() };
+    let builtin = builtin.chain(&tasks);
     let added = script.tools.iter().filter(|tool| {
         let header = tool.only_with_header.as_ref();
         header.is_none_or(|(name, value)| received.header(name) == Some(value))
