@@ -29,6 +29,13 @@ pub(crate) const TYPESCRIPT_LINTERS: Peer = npm(&[
 pub(crate) const PYTHON_SDK_1: Peer = pip(&["mcp==1.12.4", "pydantic==2.11.7"]);
 pub(crate) const PYTHON_SDK_2: Peer = pip(&["mcp==2.4.1"]);
 pub(crate) const FASTMCP: Peer = pip(&["fastmcp==4.2.10", "uvloop==0.24.0", "httptools==0.9.0"]);
+pub(crate) const PROVIDER_SDKS: Peer = pip(&[
+    "openai==3.76.1",
+    "anthropic==2.25.0",
+    "google-genai==3.12.0",
+    "jsonschema==4.26.0",
+    "types-jsonschema==4.26.0.20261006",
+]);
 pub(crate) const PYTHON_LINTERS: Peer = pip(&["ruff==0.17.8", "mypy==2.5.0"]);
 pub(crate) const CARGO_DENY: Peer = conda(&["cargo-deny=0.19.0"]);
 const NODE: Peer = conda(&["nodejs=24"]);

@@ -4,8 +4,9 @@ use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
 
+use clap::builder::RangedU64ValueParser;
 use clap::error::{ContextKind, ContextValue};
-use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueHint};
+use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 
 use crate::commands::LockArgs;
 use crate::failure::{Exit, Outcome, Problem};
@@ -46,7 +47,9 @@ pub(crate) enum Command {
     /// Connect to servers, and show what they are or why they fail
     Status(Servers),
     /// List tools with their signatures
-    Tools(ListArgs),
+    Tools(ToolsArgs),
+    /// Find the tools that best fit some words
+    Search(SearchArgs),
     /// Show all that a tool says of itself, and a call to copy
     Describe(ToolName),
     /// Call a tool
@@ -120,6 +123,36 @@ pub(crate) struct ListArgs {
     /// Only those whose name or description has every word of TEXT
     #[arg(long, value_name = "TEXT")]
     pub(crate) search: Option<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct ToolsArgs {
+    #[command(flatten)]
+    pub(crate) list: ListArgs,
+    /// Print a JSON array for the `tools` of this API
+    #[arg(long, value_name = "API")]
+    pub(crate) format: Option<Format>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Format {
+    Openai,
+    Anthropic,
+    Gemini,
+}
+
+#[derive(Args)]
+pub(crate) struct SearchArgs {
+    /// What the tool should do, or its name
+    #[arg(required = true)]
+    pub(crate) text: Vec<String>,
+    /// Show at most this many
+    #[arg(long, value_name = "N", default_value_t = 10)]
+    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    pub(crate) limit: usize,
+    /// Ask every server again, rather than read the lists that are cached
+    #[arg(long)]
+    pub(crate) refresh: bool,
 }
 
 #[derive(Args)]
@@ -310,7 +343,7 @@ impl Command {
             | Self::Logout { server } => vec![server],
             Self::Status(servers)
             | Self::Lock(LockArgs { servers, .. })
-            | Self::Tools(ListArgs { servers, .. })
+            | Self::Tools(ToolsArgs { list: ListArgs { servers, .. }, .. })
             | Self::Resources(ListArgs { servers, .. })
             | Self::Prompts(ListArgs { servers, .. }) => {
                 servers.names.iter().map(String::as_str).collect()

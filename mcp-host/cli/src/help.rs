@@ -13,7 +13,7 @@ pub(crate) const STYLES: Styles = Styles::styled()
 /// A command that has no group comes last, under "More".
 const GROUPS: &[(&str, &[&str])] = &[
     ("Check a config", &["check", "explain", "status", "lock"]),
-    ("See what servers offer", &["tools", "describe", "resources", "prompts"]),
+    ("See what servers offer", &["tools", "search", "describe", "resources", "prompts"]),
     ("Use them", &["call", "read", "prompt", "batch", "login", "logout"]),
     ("Develop a server", &["request", "watch"]),
     ("Serve them", &["serve"]),

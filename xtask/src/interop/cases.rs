@@ -30,7 +30,7 @@ pub(super) fn repro() -> Result<()> {
     steps::all(scripts.iter().map(|script| run(script, &binary)))
 }
 
-fn shared(name: &str) -> Result<PathBuf> {
+pub(super) fn shared(name: &str) -> Result<PathBuf> {
     let path = root().join("../shared").join(name);
     path.canonicalize().with_context(|| format!("cannot find {}", path.display()))
 }

@@ -51,7 +51,19 @@ const SERVER: Role = Role {
         Revision {
             name: "2026-07-28",
             required: 37,
-            further: &["http-header-validation", "http-custom-header-server-validation"],
+            further: &[
+                "http-header-validation",
+                "http-custom-header-server-validation",
+                "tasks-lifecycle",
+                "tasks-capability-negotiation",
+                "tasks-wire-fields",
+                "tasks-request-state-removal",
+                "tasks-mrtr-input",
+                "tasks-request-headers",
+                "tasks-dispatch-and-envelope",
+                "tasks-required-task-error",
+                "tasks-mrtr-composition",
+            ],
         },
         Revision { name: "2025-11-25", required: 30, further: &["server-session-lifecycle"] },
     ],
@@ -82,7 +94,7 @@ fn idle_client_passes_nothing(sandbox: &Sandbox) -> Result<()> {
 pub(super) fn server() -> Result<()> {
     let sandbox = Sandbox::new("conformance-server")?.with_node()?;
     let mut upstream = sandbox.command(testkit()?);
-    upstream.arg("--kit-http").arg(script_argument(json!({"conformance": true})));
+    upstream.arg("--kit-http").arg(script_argument(json!({"conformance": true, "tasks": true})));
     let (_upstream, origin) = sandbox.serve(&mut upstream)?;
     let upstream = origin + "/mcp";
     // Shows that what fails below is the gateway's doing.

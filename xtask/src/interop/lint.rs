@@ -4,7 +4,9 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 
-use crate::peers::{self, FASTMCP, PYTHON_LINTERS, PYTHON_SDK_1, PYTHON_SDK_2, Peer};
+use crate::peers::{
+    self, FASTMCP, PROVIDER_SDKS, PYTHON_LINTERS, PYTHON_SDK_1, PYTHON_SDK_2, Peer,
+};
 use crate::peers::{TYPESCRIPT_LINTERS, with_node};
 use crate::shell::{CommandExt, root};
 use crate::steps;
@@ -24,6 +26,7 @@ fn sources(pattern: &str) -> Result<Vec<String>> {
 fn environment(file: &str) -> Peer {
     match file {
         "xtask/peers/server_v1.py" | "xtask/peers/client_v1.py" => PYTHON_SDK_1,
+        "xtask/peers/providers.py" => PROVIDER_SDKS,
         _ if file.starts_with("benches/") => FASTMCP,
         _ => PYTHON_SDK_2,
     }

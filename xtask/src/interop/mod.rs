@@ -7,8 +7,10 @@ mod governed;
 mod ignored_tests;
 mod lint;
 mod oidc_provider;
+mod providers;
 mod sandbox;
 mod sdk_clients;
+mod search;
 mod servers;
 
 use crate::steps::Step;
@@ -30,6 +32,16 @@ pub(crate) const CHECKS: &[Step] = &[
         name: "sdk-clients",
         about: "the official clients, through the gateway",
         run: sdk_clients::check,
+    },
+    Step {
+        name: "search",
+        about: "the ranking's score, and a client of `serve --search`",
+        run: search::check,
+    },
+    Step {
+        name: "providers",
+        about: "tools and results, against the providers' SDKs",
+        run: providers::check,
     },
     Step {
         name: "oidc-provider",

@@ -15,6 +15,7 @@ mod protocol;
 mod report;
 mod rules;
 mod scale;
+mod search_quality;
 mod server;
 
 use anyhow::{Result, bail};
@@ -23,7 +24,7 @@ use crate::report::Report;
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: [(&str, Benchmark); 16] = [
+const BENCHMARKS: [(&str, Benchmark); 18] = [
     ("interp_once", interp::once),
     ("interp_compiled", interp::compiled),
     ("stdio_sequential", calls::stdio_sequential),
@@ -35,6 +36,8 @@ const BENCHMARKS: [(&str, Benchmark); 16] = [
     ("gateway_vs_nginx", gateway::versus_nginx),
     ("list_cached", gateway::list::cached),
     ("governed", gateway::governed::run),
+    ("search_quality", search_quality::run),
+    ("search_speed", gateway::search::speed),
     ("python_call", cli::python_call),
     ("scale", scale::run),
     ("scale_rules", rules::run),

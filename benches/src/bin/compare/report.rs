@@ -39,13 +39,29 @@ impl Report {
     }
 
     pub(crate) fn at_most(&mut self, target: f64, ratio: f64, what: &str) {
-        self.bounds.push(row(self.key, what, ratio, &format!("≤ {target}x"), ratio <= target));
+        self.bounds.push(row(
+            self.key,
+            what,
+            &format!("{ratio:.2}x"),
+            &format!("≤ {target}x"),
+            ratio <= target,
+        ));
+    }
+
+    pub(crate) fn share_at_least(&mut self, target: f64, share: f64, what: &str) {
+        self.bounds.push(row(
+            self.key,
+            what,
+            &format!("{share:.3}"),
+            &format!("≥ {target}"),
+            share >= target,
+        ));
     }
 
     pub(crate) fn finish(self) -> Result<()> {
         let compared = self.comparisons.iter().map(|found| {
             let target = format!("≥ {}x", found.target);
-            row(found.key, &found.peer, found.ratio, &target, found.is_met())
+            row(found.key, &found.peer, &format!("{:.2}x", found.ratio), &target, found.is_met())
         });
         let rows: Vec<_> = compared.chain(self.bounds).collect();
         if !rows.is_empty() {
@@ -66,9 +82,9 @@ impl Report {
     }
 }
 
-fn row(key: &str, against: &str, ratio: f64, target: &str, is_met: bool) -> String {
+fn row(key: &str, against: &str, figure: &str, target: &str, is_met: bool) -> String {
     let verdict = if is_met { "met" } else { "MISSED" };
-    format!("{key:20}{against:44}{ratio:>8.2}x  {target:9}{verdict}")
+    format!("{key:20}{against:44}{figure:>9}  {target:9}{verdict}")
 }
 
 /// Prints what one operation cost each side.

@@ -45,7 +45,14 @@ impl<T: Clone> From<Listing<T>> for Fetched<T> {
     }
 }
 
-pub(super) fn run<T: Item>(context: &Context, args: &ListArgs) -> Outcome {
+/// Writes all servers' items in a form of the command's own.
+type Format<'a, T> = &'a dyn Fn(&[T]) -> String;
+
+pub(super) fn run<T: Item>(
+    context: &Context,
+    args: &ListArgs,
+    format: Option<Format<T>>,
+) -> Outcome {
     let names = &args.servers.names;
     client::run(context, Needs::lists(names), async |client| {
         let servers = client.servers(names)?;
@@ -65,7 +72,9 @@ pub(super) fn run<T: Item>(context: &Context, args: &ListArgs) -> Outcome {
         servers.iter().for_each(client::warn_of_entry);
         let is_answered = lists.iter().any(Option::is_some);
         let worst = report(unavailable(&entries, !names.is_empty()), is_answered);
-        if context.options.json {
+        if let Some(format) = format {
+            ui::print_async(format(&Vec::from_iter(lists.into_iter().flatten().flatten()))).await?;
+        } else if context.options.json {
             entries.iter_mut().zip(&lists).for_each(|(entry, items)| add_items(entry, items));
             let inventory = Inventory::new(&entries, client.config.file_diagnostics());
             ui::print_async(ui::json(&inventory.of_list(is_complete, worst.as_ref()))).await?;
@@ -79,7 +88,7 @@ pub(super) fn run<T: Item>(context: &Context, args: &ListArgs) -> Outcome {
 }
 
 /// Why servers gave no list. Nobody misses a disabled one, unless it was named or there is no other.
-fn unavailable(entries: &[Entry], are_named: bool) -> Vec<&Problem> {
+pub(super) fn unavailable(entries: &[Entry], are_named: bool) -> Vec<&Problem> {
     let is_disabled = |entry: &Entry| entry.resolution.state() == State::Disabled;
     let minds_disabled = are_named || entries.iter().all(is_disabled);
     let minded = entries.iter().filter(|entry| minds_disabled || !is_disabled(entry));
@@ -87,7 +96,7 @@ fn unavailable(entries: &[Entry], are_named: bool) -> Vec<&Problem> {
 }
 
 /// Warns of those servers. If none gave a list, they are errors, and the worst is returned.
-fn report(problems: Vec<&Problem>, is_answered: bool) -> Option<Problem> {
+pub(super) fn report(problems: Vec<&Problem>, is_answered: bool) -> Option<Problem> {
     if is_answered {
         problems.iter().for_each(|problem| tracing::warn!("{}", problem.message()));
         return None;
@@ -144,7 +153,7 @@ fn text<T: Item>(
 }
 
 /// The description: whole, or its first paragraph.
-fn description(definition: &RawValue, whole: bool) -> Option<String> {
+pub(super) fn description(definition: &RawValue, whole: bool) -> Option<String> {
     let text = ["description", "title"].into_iter().find_map(|key| field(definition, key))?;
     let text = escape_controls(text.trim());
     if text.is_empty() || whole {

@@ -12,11 +12,13 @@ mod list;
 mod lock;
 mod manual;
 mod request;
+mod search;
 mod status;
 mod target;
+mod tools;
 mod watch;
 
-use mcp_host::{Prompt, Tool};
+use mcp_host::Prompt;
 
 pub(crate) use self::lock::LockArgs;
 use crate::args::Command;
@@ -41,9 +43,10 @@ fn dispatch(command: &Command, context: &Context) -> Outcome {
         }
         Command::Explain { server, reveal } => explain::run(context, server, *reveal),
         Command::Status(servers) => status::run(context, servers),
-        Command::Tools(args) => list::run::<Tool>(context, args),
-        Command::Resources(args) => list::run::<list::Readable>(context, args),
-        Command::Prompts(args) => list::run::<Prompt>(context, args),
+        Command::Tools(args) => tools::run(context, args),
+        Command::Search(args) => search::run(context, args),
+        Command::Resources(args) => list::run::<list::Readable>(context, args, None),
+        Command::Prompts(args) => list::run::<Prompt>(context, args, None),
         Command::Describe(name) => describe::run(context, name),
         Command::Call(args) => request::call(context, args),
         Command::Read(args) => request::read(context, args),

@@ -22,6 +22,14 @@ pub(crate) struct ServeArgs {
     #[arg(long, value_name = "SERVER")]
     server: Option<String>,
 
+    /// List three tools that search, describe and call the others, in place of them all
+    #[arg(long)]
+    search: bool,
+
+    /// With --search, also list the tool with this catalogue name
+    #[arg(long, value_name = "NAME", requires = "search")]
+    pin: Vec<String>,
+
     /// Serve the agents of this file, each at /agents/ID/mcp behind its token
     #[arg(long, value_name = "FILE", value_hint = ValueHint::FilePath, requires = "listen")]
     pub(crate) agents: Option<PathBuf>,
@@ -96,6 +104,9 @@ impl ServeArgs {
         }
         if let Some(audit) = audit {
             builder = builder.on_refused_token(move || audit.record_refused_token());
+        }
+        if self.search {
+            builder = self.pin.iter().fold(builder.search(), GatewayBuilder::pin);
         }
         let builder = self.allow_origin.iter().fold(builder, GatewayBuilder::allow_origin);
         self.allow_host.iter().fold(builder, GatewayBuilder::allow_host).build()

@@ -22,6 +22,7 @@ mod init;
 mod listing;
 mod login;
 mod records;
+mod search;
 mod serve;
 mod support;
 mod usage;

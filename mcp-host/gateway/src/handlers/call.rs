@@ -3,16 +3,13 @@
 use std::time::Duration;
 
 use futures_util::future::join_all;
-use mcp_host::{
-    Error, ErrorKind, PromptResult, RawObject, ResourceResult, RpcError, Server, ServerState, Step,
-    Tool, ToolResult,
-};
+use mcp_host::{Error, ErrorKind, RawObject, RpcError, Server, ServerState, Step, Tool};
 use serde_json::json;
 use serde_json::value::RawValue;
 use tokio::time::{sleep, timeout};
 
 use super::client::Client;
-use super::{outcome, questions, resources};
+use super::{outcome, questions, resources, tasks};
 use crate::protocol::url_elicitation::{self, Pages};
 use crate::protocol::{Failure, Method, Request, mirrored, results, uris, wire};
 use crate::state::{Elicitation, Event, RequestState, Resumed, UpstreamCall};
@@ -90,9 +87,19 @@ pub(super) async fn call(request: &Request, client: &Client) -> Result<String, F
 async fn relay(mut call: UpstreamCall, request: &Request, client: &Client) -> Result<End, Failure> {
     // The URL elicitations that only the gateway has an id for.
     let mut own_ids = Vec::new();
+    let task_server = if request.takes_task() { call.server.clone() } else { None };
+    if let Some(server) = task_server.as_ref().filter(|_| !request.is_modern()) {
+        return tasks::start(call, server, None, request, client).map(End::Result);
+    }
     let ending = loop {
         match (call.next().await, &client.session) {
             (Event::End(ending), _) => break ending,
+            (Event::Task(task), _) => {
+                if let Some(server) = &task_server {
+                    let created = tasks::start(call, server, task.message(), request, client);
+                    return created.map(End::Result).map_err(Failure::after_start);
+                }
+            }
             (Event::Notification(message), _) => drop(client.outbox.send(message).await),
             (Event::Question(question, answerer, keeper), Some(session))
                 if !request.is_modern() =>
@@ -148,13 +155,13 @@ async fn send(
 ) -> Result<UpstreamCall, Failure> {
     let (subject, arguments) = (request.subject()?, &request.arguments);
     macro_rules! start {
-        ($server:expr, $upstream:expr, $result:ty) => {{
+        ($server:expr, $upstream:expr) => {{
             let mut upstream = $upstream;
             if let Some(state) = round {
                 upstream = upstream.resume(state, &request.input_responses);
             }
             let sending = (&client.state.sending, client.caller.agent_id());
-            Ok(UpstreamCall::new($server, upstream, <$result>::into_raw, request, sending))
+            Ok(UpstreamCall::new($server, upstream, request, sending))
         }};
     }
     match request.method {
@@ -162,21 +169,32 @@ async fn send(
             let (server, is_own_name) = locate_tool(subject, request, client).await?;
             let named = server.as_ref().filter(|_| is_own_name);
             check_parameters(request, named, client).await?;
-            let upstream = match named {
+            let mut upstream = match named {
                 Some(server) => server.call(subject, arguments),
                 None => client.caller.call(subject, arguments),
             };
-            start!(server, upstream, ToolResult)
+            if server.as_ref().is_some_and(|server| rules_out_tasks(server, request, client)) {
+                upstream = upstream.without_task();
+            }
+            start!(server, upstream)
         }
         Method::GetPrompt => {
             let (server, name) = Box::pin(locate_prompt(subject, request, client)).await?;
-            start!(Some(server), server.get_prompt(&name, arguments), PromptResult)
+            start!(Some(server), server.get_prompt(&name, arguments))
         }
         _ => {
             let (server, uri) = Box::pin(resources::locate(subject, client)).await?;
-            start!(Some(server), server.read_resource(uri), ResourceResult)
+            start!(Some(server), server.read_resource(uri))
         }
     }
+}
+
+/// A server that is served alone learns what a client of its own revision lacks, as it would directly.
+fn rules_out_tasks(server: &Server, request: &Request, client: &Client) -> bool {
+    client.state.only_server.is_some()
+        && request.is_modern()
+        && !request.takes_task()
+        && matches!(server.state(), ServerState::Connected(it) if it.protocol_version().is_modern())
 }
 
 /// The server of a tool, and whether `name` is that server's own name for it. A call that has no

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use mcp_host::{Caller, Server, ServerState, config};
+use mcp_host::{Caller, Server, ServerState, Tool, config};
 use tokio::sync::mpsc;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
@@ -43,6 +43,11 @@ impl Client {
             ServerState::Ready | ServerState::Connecting => self.state.limits.startup_timeout,
             _ => self.state.limits.list_timeout,
         }
+    }
+
+    /// The name that clients know a tool by.
+    pub(super) fn name_of<'a>(&self, tool: &'a Tool) -> &'a str {
+        if self.state.only_server.is_some() { tool.name() } else { tool.catalogue_name() }
     }
 
     /// The server that is served alone, if one is.

@@ -11,7 +11,7 @@ use mcp_host::protocol::{BoxFuture, Message, RequestId, RpcError};
 use serde::Deserialize;
 
 use super::client::Client;
-use super::{call, changes, handshake, lists};
+use super::{call, changes, handshake, lists, search, tasks};
 use crate::protocol::{Failure, Incoming, ListKind, Method, Reply, Request, wire};
 use crate::state::{Outcome, State};
 
@@ -98,8 +98,13 @@ async fn handle(id: &RequestId, request: &Request, client: &Client) -> Result<By
     // The others are boxed, to keep the future of every call small.
     match (request.method, ListKind::of(request.method)) {
         (Method::CallTool | Method::GetPrompt | Method::ReadResource, _) => {
-            let result = wire::one_line(call::call(request, client).await?);
-            client.count(result).map_err(Failure::after_start)
+            let result = match &client.state.search {
+                Some(search) if search::is_for_search(request) => {
+                    Box::pin(search::call(search, request, client)).await?
+                }
+                _ => call::call(request, client).await?,
+            };
+            client.count(wire::one_line(result)).map_err(Failure::after_start)
         }
         (_, Some(kind)) => Box::pin(lists::list(kind, request, client)).await,
         _ => client.count(wire::one_line(Box::pin(handle_other(id, request, client)).await?)),
@@ -117,6 +122,7 @@ async fn handle_other(
     }
     match (request.method, client.session.as_deref().filter(|_| !request.is_modern())) {
         (Method::Complete, _) => return call::complete(request, client).await,
+        (method, _) if method.is_about_task() => return tasks::handle(request, client).await,
         (Method::Discover, None) => return Ok(handshake::discover(client).await),
         (Method::Listen, None) => return changes::listen(id, request, client).await,
         (Method::Initialize, Some(_)) => return Ok(handshake::initialize(request, client).await),

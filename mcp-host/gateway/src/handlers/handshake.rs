@@ -13,7 +13,8 @@ use tokio::time::timeout;
 use super::client::{Client, unless_logging_in};
 use super::questions;
 use crate::protocol::{
-    Capabilities, Failure, ListKind, Method, Request, results, supported_versions, wire,
+    Capabilities, Failure, ListKind, Method, Request, TASKS_EXTENSION, results, supported_versions,
+    wire,
 };
 use crate::state::{CallerKey, Session, Settings};
 
@@ -97,27 +98,32 @@ fn read_settings(
 }
 
 pub(super) async fn discover(client: &Client) -> String {
-    let mut result = introduction(client).await;
+    let mut result = introduction(ProtocolVersion::V2026_07_28, client).await;
     wire::set(&mut result, "supportedVersions", &supported_versions());
     results::cacheable(result)
 }
 
 pub(super) async fn initialize(request: &Request, client: &Client) -> String {
-    let mut result = introduction(client).await;
+    let mut result = introduction(request.version, client).await;
     wire::set(&mut result, "protocolVersion", request.version.as_str());
     wire::set(&mut result, "serverInfo", &results::server_info());
     wire::text(&result)
 }
 
 /// Everything is declared, since servers may come, go or be slow to start.
-async fn introduction(client: &Client) -> RawObject<'static> {
-    let capabilities = json!({
+async fn introduction(version: ProtocolVersion, client: &Client) -> RawObject<'static> {
+    let mut capabilities = json!({
         "tools": {"listChanged": true},
         "prompts": {"listChanged": true},
         "resources": {"listChanged": true, "subscribe": true},
         "completions": {},
         "logging": {},
     });
+    if version.is_modern() {
+        capabilities["extensions"][TASKS_EXTENSION] = json!({});
+    } else if version == ProtocolVersion::V2025_11_25 {
+        capabilities["tasks"] = json!({"cancel": {}, "requests": {"tools": {"call": {}}}});
+    }
     let mut result = RawObject::default();
     wire::set(&mut result, "capabilities", &capabilities);
     let servers = client.servers().unwrap_or_default();

@@ -11,8 +11,8 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 
 use super::client::{Client, unless_logging_in};
-use crate::protocol::{Failure, ListKind, Request, definitions, results, uris, wire};
-use crate::state::{CallerKey, List, ListKey, Rendered};
+use crate::protocol::{Failure, ListKind, Request, definitions, results, search_tools, uris, wire};
+use crate::state::{CallerKey, List, ListKey, Rendered, State};
 
 pub(super) async fn list(
     kind: ListKind,
@@ -23,17 +23,7 @@ pub(super) async fn list(
         return Err(Failure::invalid_params("`cursor` is unknown: every list is one page"));
     }
     let (state, caller) = (&client.state, &client.caller);
-    let (servers, is_merged, mut lists) =
-        (client.servers()?, state.only_server.is_none(), Vec::new());
-    for outcome in join_all(servers.iter().map(|server| in_time(kind, server, client))).await {
-        match outcome {
-            Ok(list) => lists.extend(list),
-            Err(error) if !is_merged || error.kind() == ErrorKind::Overloaded => {
-                return Err(error.into());
-            }
-            Err(error) => warn(caller.agent_id(), &error),
-        }
-    }
+    let (lists, is_merged) = (gather(kind, client).await?, state.only_server.is_none());
     let (lists, versions): (Arc<[List]>, _) =
         (lists.clone().into(), lists.iter().map(List::version).collect());
     let mut key = ListKey { kind, is_modern: request.is_modern(), versions, qualified: Vec::new() };
@@ -49,6 +39,23 @@ pub(super) async fn list(
     }
     // A kept list takes no more memory for being sent again.
     if is_new { client.count(rendered.result.clone()) } else { Ok(rendered.result.clone()) }
+}
+
+/// The lists of the servers that answer in time, as this caller may see them.
+pub(super) async fn gather(kind: ListKind, client: &Client) -> Result<Vec<List>, Failure> {
+    let (servers, mut lists) = (client.servers()?, Vec::new());
+    for outcome in join_all(servers.iter().map(|server| in_time(kind, server, client))).await {
+        match outcome {
+            Ok(list) => lists.extend(list),
+            Err(error)
+                if client.state.only_server.is_some() || error.kind() == ErrorKind::Overloaded =>
+            {
+                return Err(error.into());
+            }
+            Err(error) => warn(client.caller.agent_id(), &error),
+        }
+    }
+    Ok(lists)
 }
 
 async fn in_time(kind: ListKind, server: &Server, client: &Client) -> Result<Option<List>, Error> {
@@ -73,18 +80,30 @@ async fn rendering(key: &ListKey, lists: &Arc<[List]>, client: &Client) -> (Arc<
     let mut is_new = false;
     let making = async {
         is_new = true;
-        let (key, lists, is_merged) =
-            (key.clone(), Arc::clone(lists), client.state.only_server.is_none());
+        let (key, lists, state) = (key.clone(), Arc::clone(lists), Arc::clone(&client.state));
         // Thousands of definitions take long enough to hold up other requests.
-        spawn_blocking(move || render(&key, &lists, is_merged)).await.expect("rendering can't fail")
+        spawn_blocking(move || render(&key, &lists, &state)).await
     };
-    (client.state.rendered_lists.get(key.clone(), making).await, is_new)
+    (
+        client.state.rendered_lists.get(key.clone(), making).await.expect("rendering can't fail"),
+        is_new,
+    )
 }
 
-fn render(key: &ListKey, lists: &[List], is_merged: bool) -> Rendered {
+fn render(key: &ListKey, lists: &[List], state: &State) -> Rendered {
+    let is_merged = state.only_server.is_none();
+    let pins = state.search.as_ref().filter(|_| key.kind == ListKind::Tools).map(|it| &it.pins);
     let (mut names, mut all_uris, mut mended) = (HashSet::new(), Vec::new(), Vec::new());
+    if pins.is_some() {
+        let servers = lists.iter().filter_map(|list| Some(list.tools().first()?.server_id()));
+        mended = search_tools::definitions(&Vec::from_iter(servers));
+        names.extend(search_tools::NAMES);
+    }
     for (server_id, name, definition) in lists.iter().flat_map(|list| list.items(is_merged)) {
         if matches!(key.kind, ListKind::Tools | ListKind::Prompts) && !names.insert(name) {
+            continue;
+        }
+        if pins.is_some_and(|pins| !pins.iter().any(|pin| pin == name)) {
             continue;
         }
         let mut definition = RawObject::parse(&definition).unwrap_or_default();
@@ -103,6 +122,9 @@ fn render(key: &ListKey, lists: &[List], is_merged: bool) -> Rendered {
             }
         }
         mended.push(definition.to_raw());
+    }
+    for pin in pins.into_iter().flatten().filter(|pin| !names.contains(pin.as_str())) {
+        tracing::warn!("`{}` is pinned, but is not among a caller's tools", pin.escape_debug());
     }
     let mut result = RawObject::default();
     wire::set(&mut result, key.kind.member(), &mended);

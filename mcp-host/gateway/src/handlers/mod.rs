@@ -9,6 +9,8 @@ mod lists;
 mod outcome;
 mod questions;
 mod resources;
+mod search;
+mod tasks;
 
 pub(crate) use self::changes::notify_session;
 pub(crate) use self::client::Client;

@@ -7,9 +7,9 @@ use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
-/// A task outlives its request, and nothing here could route the later requests about it.
+/// The host deals with servers' tasks, and declares what it needs for that itself.
 const TASKS: &str = "tasks";
-const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
+pub(crate) const TASKS_EXTENSION: &str = "io.modelcontextprotocol/tasks";
 const APPS: &str = "io.modelcontextprotocol/ui";
 
 #[derive(Clone, Default)]
@@ -22,6 +22,8 @@ pub(crate) struct Capabilities {
     pub(crate) roots: bool,
     /// Whether it shows the views of MCP Apps.
     pub(crate) apps: bool,
+    /// Whether it declares the Tasks extension.
+    pub(crate) tasks: bool,
 }
 
 impl Capabilities {
@@ -31,7 +33,9 @@ impl Capabilities {
         }
         let mut declared = RawObject::parse(raw)?;
         declared.retain(|key, value| key != TASKS && value.get() != "null");
+        let mut tasks = false;
         if let Some(mut extensions) = declared.get_as::<RawObject>("extensions") {
+            tasks = extensions.get_as::<RawObject>(TASKS_EXTENSION).is_some();
             extensions.remove(TASKS_EXTENSION);
             let extensions = extensions.to_raw();
             declared.insert("extensions", &extensions).ok()?;
@@ -47,6 +51,7 @@ impl Capabilities {
             apps: declared
                 .get_as::<RawObject>("extensions")
                 .is_some_and(|it| it.get(APPS).is_some()),
+            tasks,
             declared: Some(declared.to_raw().into()),
         })
     }

@@ -83,8 +83,18 @@ pub(crate) fn mend(kind: ListKind, definition: &mut RawObject, name: &str, is_mo
     }
     if kind == ListKind::Tools {
         replace(definition, "inputSchema", |it| mend_schema(it, is_modern, 0));
+        replace(definition, "execution", allow_plain_call);
         replace(definition, "outputSchema", |it| mend_output(it, is_modern));
     }
+}
+
+/// The gateway waits for a task on behalf of a client that has none.
+fn allow_plain_call(execution: &RawValue) -> Option<Box<RawValue>> {
+    let mut execution = RawObject::parse(execution)?;
+    if execution.get_as("taskSupport") == Some("required") {
+        set(&mut execution, "taskSupport", "optional");
+    }
+    Some(execution.to_raw())
 }
 
 /// Replaces a member by what `mend` makes of it, or removes it.

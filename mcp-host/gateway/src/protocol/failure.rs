@@ -122,6 +122,18 @@ impl Failure {
         }
     }
 
+    /// Its words for a model, unless it is one that the client itself acts on.
+    pub(crate) fn into_message(self) -> Result<String, Self> {
+        match self.error.code() {
+            RpcError::MISSING_CAPABILITY | url_elicitation::REQUIRED => Err(self),
+            _ => Ok(self.error.message().to_owned()),
+        }
+    }
+
+    pub(crate) fn into_error(self) -> RpcError {
+        self.error
+    }
+
     pub(crate) fn reply(self, id: Option<&RequestId>) -> Reply {
         let Self { status, retry_after_seconds, .. } = self;
         let response = Message::Response { id: id.cloned(), outcome: Err(self.error) };

@@ -35,7 +35,17 @@ methods! {
     SetLevel = "logging/setLevel",
     Subscribe = "resources/subscribe",
     Unsubscribe = "resources/unsubscribe",
+    GetTask = "tasks/get",
+    UpdateTask = "tasks/update",
+    CancelTask = "tasks/cancel",
+    TaskResult = "tasks/result",
     Other = "other",
+}
+
+impl Method {
+    pub(crate) fn is_about_task(self) -> bool {
+        matches!(self, Self::GetTask | Self::UpdateTask | Self::CancelTask | Self::TaskResult)
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]

@@ -15,8 +15,15 @@ pub(crate) fn check(
     subject: Option<&str>,
 ) -> Result<(), Failure> {
     expect(http, &headers::METHOD, method_name)?;
-    let (Method::CallTool | Method::GetPrompt | Method::ReadResource, Some(subject)) =
-        (method, subject)
+    let (
+        Method::CallTool
+        | Method::GetPrompt
+        | Method::ReadResource
+        | Method::GetTask
+        | Method::UpdateTask
+        | Method::CancelTask,
+        Some(subject),
+    ) = (method, subject)
     else {
         return Ok(());
     };

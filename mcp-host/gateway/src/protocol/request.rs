@@ -4,6 +4,7 @@ use http::{HeaderMap, StatusCode};
 use mcp_host::protocol::{RpcError, headers};
 use mcp_host::{LogLevel, ProtocolVersion, RawObject};
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::json;
 use serde_json::value::RawValue;
 
@@ -18,16 +19,19 @@ const CAPABILITIES: &str = "io.modelcontextprotocol/clientCapabilities";
 const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 const PROGRESS_TOKEN: &str = "progressToken";
 
+#[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) method: Method,
     /// For a legacy request, its session has the last word.
     pub(crate) version: ProtocolVersion,
-    /// The tool's or prompt's name, or the resource's URI.
+    /// The tool's or prompt's name, the resource's URI, or the task's id.
     subject: Option<String>,
     params: Option<Box<RawValue>>,
     pub(crate) arguments: Option<Box<RawValue>>,
     pub(crate) request_state: Option<String>,
     pub(crate) input_responses: Option<Box<RawValue>>,
+    /// Whether it has `task`, by which a client of 2025-11-25 asks for one.
+    has_task: bool,
     pub(crate) capabilities: Capabilities,
     pub(crate) log_level: Option<LogLevel>,
     pub(crate) progress_token: Option<Box<RawValue>>,
@@ -42,6 +46,8 @@ pub(crate) struct Request {
 struct Params<'a> {
     name: Option<String>,
     uri: Option<String>,
+    task_id: Option<String>,
+    task: Option<IgnoredAny>,
     arguments: Option<Box<RawValue>>,
     request_state: Option<String>,
     input_responses: Option<Box<RawValue>>,
@@ -62,6 +68,7 @@ impl Request {
             params.meta.map(read_params_member).transpose()?.unwrap_or_default();
         let subject = match method {
             Method::CallTool | Method::GetPrompt => params.name,
+            _ if method.is_about_task() => params.task_id,
             _ => params.uri,
         };
         let is_modern = meta.get(VERSION).is_some()
@@ -82,7 +89,7 @@ impl Request {
             meta.get(PROGRESS_TOKEN).filter(|t| t.get() != "null").map(RawValue::to_owned);
         meta.retain(|key, _| key != PROGRESS_TOKEN && !key.starts_with(RESERVED));
         let has_meta = meta.iter().next().is_some();
-        let Params { arguments, request_state, input_responses, .. } = params;
+        let Params { arguments, request_state, input_responses, task, .. } = params;
         Ok(Self {
             method,
             version,
@@ -90,6 +97,7 @@ impl Request {
             arguments,
             request_state,
             input_responses,
+            has_task: task.is_some(),
             capabilities,
             log_level,
             progress_token,
@@ -101,6 +109,18 @@ impl Request {
 
     pub(crate) fn is_modern(&self) -> bool {
         self.version.is_modern()
+    }
+
+    /// Whether the response to this tool call may be a task. For a legacy client it then must be.
+    pub(crate) fn takes_task(&self) -> bool {
+        let is_asked = self.has_task && self.version == ProtocolVersion::V2025_11_25;
+        self.method == Method::CallTool
+            && if self.is_modern() { self.capabilities.tasks } else { is_asked }
+    }
+
+    /// The same request for another tool, whose parameters the client's headers say nothing of.
+    pub(crate) fn calling(&self, name: String, arguments: Option<Box<RawValue>>) -> Self {
+        Self { subject: Some(name), arguments, mirrored: None, ..self.clone() }
     }
 
     /// Whether the headers name a revision that is not a legacy one.
@@ -119,8 +139,11 @@ impl Request {
     }
 
     pub(crate) fn subject(&self) -> Result<&str, Failure> {
-        let is_named = matches!(self.method, Method::CallTool | Method::GetPrompt);
-        let key = if is_named { "name" } else { "uri" };
+        let key = match self.method {
+            Method::CallTool | Method::GetPrompt => "name",
+            method if method.is_about_task() => "taskId",
+            _ => "uri",
+        };
         self.subject
             .as_deref()
             .ok_or_else(|| Failure::invalid_params(format!("`{key}` is missing")))

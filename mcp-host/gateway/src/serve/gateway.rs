@@ -2,7 +2,7 @@ use std::fmt;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use mcp_host::{AgentHandle, Caller, Host, HostBuilder, LogLevel, Reload};
+use mcp_host::{AgentHandle, Caller, Host, HostBuilder, LogLevel, Reload, Tool, ToolIndex};
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::task::spawn_blocking;
 
@@ -10,7 +10,7 @@ use super::http::{HttpState, Listener};
 use super::stdio;
 use crate::auth::{Access, Endpoints, Trusted};
 use crate::error::Error;
-use crate::state::{Hook, Limits, State};
+use crate::state::{Hook, Limits, Search, State};
 
 /// Serves a host's servers as one MCP server. Clones are the same gateway.
 ///
@@ -29,6 +29,7 @@ pub struct Gateway {
 pub struct GatewayBuilder {
     host: HostBuilder,
     only_server: Option<String>,
+    search: Option<Search>,
     limits: Limits,
     trusted: Trusted,
     on_refused_token: Option<Hook>,
@@ -39,7 +40,14 @@ impl Gateway {
     /// are replaced, since questions and log messages go to the gateway's clients.
     pub fn builder(host: HostBuilder) -> GatewayBuilder {
         let (limits, trusted) = Default::default();
-        GatewayBuilder { host, only_server: None, limits, trusted, on_refused_token: None }
+        GatewayBuilder {
+            host,
+            only_server: None,
+            search: None,
+            limits,
+            trusted,
+            on_refused_token: None,
+        }
     }
 
     /// The host, to shut it down, or to get the caller for a stdio client.
@@ -114,6 +122,28 @@ impl GatewayBuilder {
         Self { only_server: Some(id.into()), ..self }
     }
 
+    /// Lists `search_tools`, `describe_tool` and `call_tool` in place of the catalogue.
+    pub fn search(mut self) -> Self {
+        self.search.get_or_insert_default();
+        self
+    }
+
+    /// As [`search`](Self::search), with indexes that `make` makes, such as by
+    /// [`ToolIndex::with_ranker`]. It runs on a thread that may block, once for equal lists.
+    pub fn search_with(
+        mut self,
+        make: impl Fn(Vec<Tool>) -> ToolIndex + Send + Sync + 'static,
+    ) -> Self {
+        self.search.get_or_insert_default().make_index = Arc::new(make);
+        self
+    }
+
+    /// As [`search`](Self::search), and lists the tool with this name beside the three.
+    pub fn pin(mut self, name: impl Into<String>) -> Self {
+        self.search.get_or_insert_default().pins.push(name.into());
+        self
+    }
+
     /// Changes the limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
@@ -144,7 +174,7 @@ impl GatewayBuilder {
     /// It fails for an origin or host name that no request could have.
     pub fn build(self) -> Result<Gateway, Error> {
         self.trusted.validate()?;
-        let state = State::new(self.only_server, self.limits.clamped());
+        let state = State::new(self.only_server, self.search, self.limits.clamped());
         let state = Arc::new(State { on_refused_token: self.on_refused_token, ..state });
         let host = self.host.handlers(state.refusals.clone()).server_log_level(LogLevel::Info);
         Ok(Gateway {

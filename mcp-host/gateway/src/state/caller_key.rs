@@ -11,6 +11,16 @@ pub(crate) struct CallerKey {
 }
 
 impl CallerKey {
+    /// Whom a task belongs to. Headers count only where no user is known, so that a user's renewed
+    /// token loses nothing.
+    pub(crate) fn owner(caller: &Caller) -> Self {
+        let mut owner = Self::of(caller);
+        if owner.user.is_some() || owner.key.is_some() {
+            owner.headers.clear();
+        }
+        owner
+    }
+
     pub(crate) fn of(caller: &Caller) -> Self {
         let lasting = caller.headers().iter().filter(|(name, _)| !headers::is_per_request(name));
         let mut headers: Vec<_> =

@@ -39,6 +39,12 @@ pub struct Limits {
     pub parked_calls: usize,
     /// How long such a call waits: 10 minutes.
     pub answer_timeout: Duration,
+    /// Tasks that are running or kept: 10,000.
+    pub tasks: usize,
+    /// The size of their results: 256 MiB.
+    pub task_bytes: usize,
+    /// How long a task may run, and its end wait to be read: 24 hours from its start.
+    pub task_lifetime: Duration,
     /// How long a list waits for a server that is starting: 8 s.
     pub startup_timeout: Duration,
     /// How long a list waits for any other, and a handshake for instructions: 3 s.
@@ -71,6 +77,9 @@ impl Default for Limits {
             sessions: 50_000,
             parked_calls: 1_000,
             answer_timeout: Duration::from_secs(10 * 60),
+            tasks: 10_000,
+            task_bytes: 256 << 20,
+            task_lifetime: Duration::from_secs(24 * 60 * 60),
             startup_timeout: Duration::from_secs(8),
             list_timeout: Duration::from_secs(3),
             header_timeout: Duration::from_secs(10),
@@ -88,6 +97,7 @@ impl Limits {
     pub(crate) fn clamped(mut self) -> Self {
         for time in [
             &mut self.answer_timeout,
+            &mut self.task_lifetime,
             &mut self.startup_timeout,
             &mut self.list_timeout,
             &mut self.header_timeout,

@@ -31,6 +31,11 @@ impl List {
         }
     }
 
+    /// Its tools. A list of another kind has none.
+    pub(crate) fn tools(&self) -> &[Tool] {
+        if let Self::Tools(list) = self { list } else { &[] }
+    }
+
     /// Each item's server, the name or URI that clients know it by, and its definition under that.
     pub(crate) fn items(&self, is_merged: bool) -> Vec<(&str, &str, Box<RawValue>)> {
         macro_rules! named {

@@ -5,13 +5,16 @@ mod caller_key;
 mod completions;
 mod limits;
 mod list;
+mod memo;
 mod metrics;
 mod parking;
 mod questions;
 mod rendered_lists;
+mod search;
 mod session;
 mod sessions;
 mod slow_lists;
+mod tasks;
 mod upstream_call;
 mod uri_owners;
 
@@ -24,9 +27,11 @@ pub(crate) use self::metrics::{Metrics, Outcome};
 pub(crate) use self::parking::{Parking, RequestState, Resumed};
 pub(crate) use self::questions::{no_answer, relays};
 pub(crate) use self::rendered_lists::{ListKey, Rendered, RenderedLists};
+pub(crate) use self::search::Search;
 pub(crate) use self::session::{Session, Settings};
 pub(crate) use self::sessions::{Owner, Sessions};
 pub(crate) use self::slow_lists::{Arrivals, SlowLists};
+pub(crate) use self::tasks::{Task, TaskEnd, TaskState, Tasks};
 pub(crate) use self::upstream_call::{Event, UpstreamCall};
 pub(crate) use self::uri_owners::UriOwners;
 
@@ -56,6 +61,9 @@ pub(crate) struct State {
     pub(crate) connections: Bound,
     pub(crate) sessions: Sessions,
     pub(crate) parking: Parking,
+    pub(crate) tasks: Tasks,
+    /// `None` if the whole catalogue is listed.
+    pub(crate) search: Option<Search>,
     pub(crate) slow_lists: SlowLists,
     pub(crate) rendered_lists: RenderedLists,
     pub(crate) uri_owners: UriOwners,
@@ -63,7 +71,7 @@ pub(crate) struct State {
 }
 
 impl State {
-    pub(crate) fn new(only_server: Option<String>, limits: Limits) -> Self {
+    pub(crate) fn new(only_server: Option<String>, search: Option<Search>, limits: Limits) -> Self {
         let completions = Completions::new();
         Self {
             refusals: completions.reporting(questions::refusals()),
@@ -77,6 +85,8 @@ impl State {
             connections: Bound::new("connections", limits.connections),
             sessions: Sessions::default(),
             parking: Parking::new(&limits),
+            tasks: Tasks::new(&limits),
+            search,
             slow_lists: SlowLists::new(),
             rendered_lists: RenderedLists::default(),
             uri_owners: UriOwners::new(),

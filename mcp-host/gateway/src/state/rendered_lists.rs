@@ -1,19 +1,10 @@
 //! Keeps the text of merged lists. Callers whose lists are equal share it, whatever their agents.
 
-use std::collections::HashMap;
-use std::sync::Arc;
-
 use bytes::Bytes;
 use mcp_host::ListVersion;
-use parking_lot::Mutex;
-use tokio::sync::OnceCell;
-use tokio::time::Instant;
 
+use super::memo::{Memo, Size};
 use crate::protocol::ListKind;
-
-/// Beyond either of these, the lists that were used longest ago are dropped.
-const KEPT_BYTES: usize = 64 << 20;
-const KEPT_LISTS: usize = 1024;
 
 /// All that a rendering depends on.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -31,46 +22,10 @@ pub(crate) struct Rendered {
     pub(crate) uris: Vec<(String, String)>,
 }
 
-#[derive(Default)]
-pub(crate) struct RenderedLists(Mutex<HashMap<ListKey, Entry>>);
+pub(crate) type RenderedLists = Memo<ListKey, Rendered>;
 
-struct Entry {
-    rendered: Arc<OnceCell<Arc<Rendered>>>,
-    used: Instant,
-}
-
-impl RenderedLists {
-    /// The kept list, or else the one from `render`. Concurrent requests render it once.
-    pub(crate) async fn get(
-        &self,
-        key: ListKey,
-        render: impl Future<Output = Rendered>,
-    ) -> Arc<Rendered> {
-        let cell = {
-            let (mut all, used) = (self.0.lock(), Instant::now());
-            let entry = all.entry(key).or_insert_with(|| Entry { rendered: Arc::default(), used });
-            entry.used = used;
-            Arc::clone(&entry.rendered)
-        };
-        if let Some(kept) = cell.get() {
-            return Arc::clone(kept);
-        }
-        let rendered = Arc::clone(cell.get_or_init(|| async { Arc::new(render.await) }).await);
-        self.trim();
-        rendered
-    }
-
-    fn trim(&self) {
-        let mut all = self.0.lock();
-        let size = |entry: &Entry| entry.rendered.get().map_or(0, |it| it.result.len());
-        let mut newest_first: Vec<_> = all.values().map(|it| (it.used, size(it))).collect();
-        newest_first.sort_unstable_by(|a, b| b.cmp(a));
-        let mut total = 0;
-        for (position, (used, bytes)) in newest_first.into_iter().enumerate() {
-            total += bytes;
-            if total > KEPT_BYTES || position == KEPT_LISTS {
-                return all.retain(|_, entry| entry.used > used);
-            }
-        }
+impl Size for Rendered {
+    fn bytes(&self) -> usize {
+        self.result.len()
     }
 }

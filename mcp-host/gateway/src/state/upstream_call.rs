@@ -4,7 +4,9 @@ use std::sync::Arc;
 
 use futures_util::{FutureExt, TryFutureExt};
 use mcp_host::protocol::BoxFuture;
-use mcp_host::{Error, ErrorKind, Progress, Question, Server, Step};
+use mcp_host::{
+    Error, ErrorKind, Progress, PromptResult, Question, ResourceResult, Server, Step, ToolResult,
+};
 use serde::Serialize;
 use serde_json::value::RawValue;
 use tokio::sync::{Semaphore, mpsc, oneshot};
@@ -26,7 +28,47 @@ pub(crate) enum Event {
     /// The last member takes a question that was put to a legacy client. It then stays open for as
     /// long as the host waits for it, which may be past the end of this call.
     Question(Question, oneshot::Sender<Answer>, oneshot::Sender<OpenQuestion>),
+    /// The server has made a task of the call, or that task has changed.
+    Task(mcp_host::Task),
     End(Ending),
+}
+
+/// The result of a request that goes to one server.
+pub(crate) trait Output: Send + Sized + 'static {
+    fn into_raw(self) -> Box<RawValue>;
+
+    /// Only a tool call can become a task.
+    fn report_task(
+        upstream: mcp_host::Request<Self>,
+        _: mpsc::Sender<Event>,
+    ) -> mcp_host::Request<Self> {
+        upstream
+    }
+}
+
+impl Output for ToolResult {
+    fn into_raw(self) -> Box<RawValue> {
+        self.into_raw()
+    }
+
+    fn report_task(
+        upstream: mcp_host::Request<Self>,
+        events: mpsc::Sender<Event>,
+    ) -> mcp_host::Request<Self> {
+        upstream.on_task(move |task| _ = events.try_send(Event::Task(task.clone())))
+    }
+}
+
+impl Output for PromptResult {
+    fn into_raw(self) -> Box<RawValue> {
+        self.into_raw()
+    }
+}
+
+impl Output for ResourceResult {
+    fn into_raw(self) -> Box<RawValue> {
+        self.into_raw()
+    }
 }
 
 /// Dropping it cancels the request at the server.
@@ -41,10 +83,9 @@ pub(crate) struct UpstreamCall {
 
 impl UpstreamCall {
     /// `sending` counts the notifications that wait for the client.
-    pub(crate) fn new<T: Send + 'static>(
+    pub(crate) fn new<T: Output>(
         server: Option<Server>,
         mut upstream: mcp_host::Request<T>,
-        into_raw: fn(T) -> Box<RawValue>,
         request: &Request,
         sending: (&Bound, Option<&str>),
     ) -> Self {
@@ -54,6 +95,7 @@ impl UpstreamCall {
         }
         let mut events = None;
         if request.progress_token.is_some()
+            || request.takes_task()
             || request.log_level.is_some()
             || request.capabilities.answers_questions()
         {
@@ -67,9 +109,9 @@ impl UpstreamCall {
             (upstream, events) = (report_to(queue, upstream, request), Some(receiver));
         }
         let call = if request.is_modern() {
-            upstream.step().map_ok(move |step| step.map(into_raw)).boxed()
+            upstream.step().map_ok(move |step| step.map(T::into_raw)).boxed()
         } else {
-            upstream.into_future().map_ok(move |result| Step::Complete(into_raw(result))).boxed()
+            upstream.into_future().map_ok(move |result| Step::Complete(result.into_raw())).boxed()
         };
         Self { server, call, events, ending: None, is_spawned: false }
     }
@@ -136,7 +178,7 @@ impl Queue {
     }
 }
 
-fn report_to<T>(
+fn report_to<T: Output>(
     queue: Queue,
     mut upstream: mcp_host::Request<T>,
     request: &Request,
@@ -159,6 +201,9 @@ fn report_to<T>(
         });
     }
     let events = queue.events;
+    if request.takes_task() {
+        upstream = T::report_task(upstream, events.clone());
+    }
     upstream.handlers(relays(&request.capabilities, move |it| ask(events.clone(), it).boxed()))
 }
 

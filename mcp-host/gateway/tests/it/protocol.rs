@@ -7,19 +7,23 @@ use crate::support::*;
 async fn the_handshakes_agree_on_a_revision_and_start_a_server_once() {
     let server = Script::modern().stdio();
     let served = Served::open(builder([("s", server.entry())])).await;
-    let discovered = served.client(MODERN).result("server/discover", json!({})).await;
+    let mut discovered = served.client(MODERN).result("server/discover", json!({})).await;
     assert_eq!(
         json!([discovered["supportedVersions"][0], discovered["cacheScope"]]),
         json!([MODERN, "private"])
     );
+    // Each era declares tasks in its own way.
+    assert!(discovered["capabilities"].as_object_mut().unwrap().remove("extensions").is_some());
     for (asked, agreed) in [
         ("2024-11-05", "2024-11-05"),
         ("2025-06-18", "2025-06-18"),
         (MODERN, LEGACY),
         ("1.0", LEGACY),
     ] {
-        let result =
+        let mut result =
             served.client(LEGACY).result("initialize", json!({"protocolVersion": asked})).await;
+        let tasks = result["capabilities"].as_object_mut().unwrap().remove("tasks");
+        assert_eq!(tasks.is_some(), agreed == LEGACY);
         assert_eq!(
             json!([result["protocolVersion"], result["capabilities"]]),
             json!([agreed, discovered["capabilities"]])
@@ -66,7 +70,7 @@ async fn what_is_no_valid_request_gets_the_specified_error() {
     let future = json!({"_meta": {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}});
     let error = modern.with("mcp-protocol-version", "2099-01-01").send("tools/list", future).await;
     assert_eq!(error.error(400, -32022).await["data"]["supported"][0], MODERN);
-    for method in ["ping", "initialize", "tasks/get"] {
+    for method in ["ping", "initialize", "tasks/list", "tasks/result"] {
         modern.send(method, json!({})).await.error(404, -32601).await;
     }
     mentions(&modern.send("tools/call", json!({})).await.error(200, -32602).await, "`name`");

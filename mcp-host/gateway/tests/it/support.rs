@@ -181,7 +181,8 @@ impl Client {
         let mut client = self.clone();
         if self.revision == MODERN {
             add_modern_meta(&mut params, &self.capabilities);
-            let name = params["name"].as_str().or(params["uri"].as_str()).unwrap_or_default();
+            let name = ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str());
+            let name = name.unwrap_or_default();
             client = client.unless_set("mcp-method", method).unless_set("mcp-name", name);
         }
         client.http("POST", &request(1, method, params).to_string()).await

@@ -4,6 +4,7 @@ mod driver;
 pub(crate) mod governed;
 pub(crate) mod list;
 pub(crate) mod load;
+pub(crate) mod search;
 
 use std::net::SocketAddr;
 use std::path::Path;
