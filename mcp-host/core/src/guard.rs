@@ -50,20 +50,13 @@ pub struct AddressGuard {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Rule {
     named: Vec<Network>,
-    trusts_proxies: bool,
 }
 
 impl AddressGuard {
     /// Allows public addresses, and those in `named`. A proxy hides the address, so it is allowed
     /// only if it is in `named`.
     pub fn public_or(named: impl IntoIterator<Item = Network>) -> Self {
-        Self { rules: vec![Rule { named: named.into_iter().collect(), trusts_proxies: false }] }
-    }
-
-    /// Also allows any proxy, and with it whatever that proxy resolves a name to.
-    pub fn trusting_proxies(mut self) -> Self {
-        self.rules.iter_mut().for_each(|rule| rule.trusts_proxies = true);
-        self
+        Self { rules: vec![Rule { named: named.into_iter().collect() }] }
     }
 
     /// Allows only what both allow.
@@ -84,7 +77,7 @@ impl AddressGuard {
 
     /// Whether a proxy at `address` may be dialled.
     pub fn allows_proxy(&self, address: IpAddr) -> bool {
-        self.rules.iter().all(|rule| rule.trusts_proxies || rule.names(address))
+        self.rules.iter().all(|rule| rule.names(address))
     }
 }
 

@@ -127,6 +127,10 @@ impl Error {
         })
     }
 
+    pub(crate) fn denied_address(server: &str, message: String) -> Self {
+        Self::denied("address", message).with(|details| details.server = Some(server.to_owned()))
+    }
+
     pub(crate) fn overloaded(setting: &str) -> Self {
         let message = format!(
             "the host is at its limit, or this agent or server at its share of it (`{setting}`)"

@@ -156,6 +156,9 @@ impl Upstream {
         };
         match self.agent.spawn(retired.run_until_cancelled_owned(recover))?.await {
             Ok(Some(Ok(()))) => Ok(()),
+            Ok(Some(Err(cause))) if cause.is_denied() => {
+                Err(self.auth_error(&cause, &sender.caller))
+            }
             Ok(Some(Err(cause))) => {
                 let cause = self.auth_error(&cause, &sender.caller);
                 let error = failure.error.clone().and(cause.reason());
@@ -167,8 +170,10 @@ impl Upstream {
     }
 
     pub(super) fn auth_error(&self, failure: &AuthError, caller: &Identity) -> Error {
-        let error =
-            self.error(ErrorKind::Auth, self.scrubber(caller).excerpt(&failure.to_string()));
-        error.with(|details| details.needs_login = failure.needs_login())
+        let message = self.scrubber(caller).excerpt(&failure.to_string());
+        if failure.is_denied() {
+            return Error::denied_address(self.id(), message);
+        }
+        self.error(ErrorKind::Auth, message).with(|it| it.needs_login = failure.needs_login())
     }
 }

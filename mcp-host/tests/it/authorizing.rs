@@ -176,3 +176,19 @@ async fn a_logout_ends_a_connection_that_is_still_being_opened() {
     assert_eq!((echo["headers"].get("authorization"), rig.count("initialize")), (None, 2));
     rig.peer.wait_for(|record| !record.http("DELETE").is_empty()).await;
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_authorization_server_at_a_denied_address_is_a_denial() {
+    let inner = ModernHttp.plain();
+    let metadata = inner.url().replace("127.0.0.1", "127.0.0.2");
+    let challenge = format!("Bearer resource_metadata=\"{metadata}\"");
+    let peer = ModernHttp.with_rule(Rule::any().then(Action::http(
+        401,
+        &[("www-authenticate", &challenge)],
+        "",
+    )));
+    let policy = mcp_host::config::Policy::new().deny_private(["127.0.0.1".parse().unwrap()]);
+    let entry = json!({"oauth": {"grant": "client_credentials", "client_id": "c", "client_secret": "s3cret-key"}});
+    let rig = Rig::build(peer, entry, |host| host, bot().policy(policy));
+    assert_eq!(fails(rig.echo().await, ErrorKind::Denied, &[]).rule(), Some("address"));
+}

@@ -25,9 +25,9 @@ fn a_server_must_be_public_or_named_and_a_proxy_named() {
 
 #[test]
 fn a_second_guard_never_widens_the_first() {
-    let guard = naming(&["10.0.0.0/8"]).and(naming(&["10.1.0.0/16", "::1"]).trusting_proxies());
+    let guard = naming(&["10.0.0.0/8"]).and(naming(&["10.1.0.0/16", "::1"]));
     assert_eq!(verdict(&guard, "10.1.0.1"), (true, true));
-    assert_eq!(verdict(&guard, "10.2.0.1"), (false, true));
+    assert_eq!(verdict(&guard, "10.2.0.1"), (false, false));
     assert_eq!(verdict(&guard, "::1"), (false, false));
 }
 
