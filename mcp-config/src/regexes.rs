@@ -11,7 +11,7 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 const LARGEST: usize = 1 << 20;
 /// Under `(?i)`, a class is folded character by character, which takes milliseconds for a wide one.
-const MOST_FOLDED_CLASSES: usize = 100;
+const MOST_FOLDED_CLASSES: usize = 32;
 
 /// Two are equal when their texts are.
 #[derive(Clone)]

@@ -18,7 +18,7 @@ const SHORTEST_TOKEN: usize = 12;
 
 /// How much of a config is searched for other programs' placeholders. Parsing a long run of them
 /// is slow, and they count against no limit.
-pub(super) const SEARCHED_BYTES: usize = 1 << 20;
+pub(super) const SEARCHED_BYTES: usize = 1 << 17;
 
 /// `room` is what is left of `SEARCHED_BYTES`.
 pub(super) fn of(entry: &Entry, known_variables: &[String], room: &mut usize) -> Vec<Diagnostic> {
@@ -52,9 +52,7 @@ pub(super) fn of(entry: &Entry, known_variables: &[String], room: &mut usize) ->
 /// A hint for another program's way of writing a variable.
 fn unexpanded(text: &Text, known_variables: &[String], room: &mut usize) -> Option<Diagnostic> {
     let written = text.render(|_| Some(" ")).ok()?;
-    if !written.contains(['$', '%', '{']) {
-        return None;
-    }
+    memchr::memchr3(b'$', b'%', b'{', written.as_bytes())?;
     *room = room.checked_sub(written.len())?;
     let foreign = Template::parse_with(&written, FOREIGN).ok()?;
     let name = foreign.spans().find_map(|span| {

@@ -21,6 +21,10 @@ impl Reader<'_> {
         let mut items = Vec::new();
         for (item, field) in self.strings(node, field) {
             let written = item.text().unwrap_or_default();
+            let names = memchr::memchr3_iter(b',', b' ', b'\n', written.as_bytes()).count();
+            if let Err(problem) = item.count_values(names, self.origin.limits) {
+                return self.report(problem.in_field(&field));
+            }
             // A regular expression has dollars and braces of its own.
             if written.starts_with('/') && !written.contains("${") {
                 items.push(Text::implied(Template::literal(written), &field, item.at));

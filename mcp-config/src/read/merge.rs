@@ -1,5 +1,6 @@
 //! Entries of the hosts that merge their files key by key.
 
+use super::transport::NOTHING_TO_REACH;
 use super::{Kept, written_in_file};
 use crate::ServerSpec;
 use crate::dialect::Quirk;
@@ -7,6 +8,7 @@ use crate::dialect::keys::Role;
 use crate::document::Node;
 use crate::entry::Entry;
 use serde_json::{Map, Value};
+use std::collections::HashSet;
 use std::sync::Arc;
 
 /// `top` with what it takes from its own host's entry in `below`, or `None` if it takes nothing.
@@ -39,13 +41,13 @@ pub(crate) fn merged(top: &Entry, below: &ServerSpec) -> Option<Entry> {
     let mut entry = Kept::read(written, &main.id, &main.origin);
     if top.is_partial {
         // What is wrong in either entry, or beside it, is not mended by the merge.
-        let errors = main.diagnostics.iter().chain(&other.diagnostics).filter(|it| it.is_error());
-        let errors = errors.filter(|it| it.message() != super::transport::NOTHING_TO_REACH);
-        let new: Vec<_> = errors
-            .filter(|it| entry.diagnostics.iter().all(|known| known.message() != it.message()))
-            .cloned()
-            .collect();
-        entry.diagnostics.extend(new);
+        let mut known: HashSet<_> =
+            entry.diagnostics.iter().map(|it| it.message().to_owned()).collect();
+        known.insert(NOTHING_TO_REACH.to_owned());
+        let problems = main.diagnostics.iter().chain(&other.diagnostics);
+        entry
+            .diagnostics
+            .extend(problems.filter(|it| it.is_error() && !known.contains(it.message())).cloned());
         entry.lacks.extend_from_slice(&top.origin.settings.obstacles);
         if !top.origin.settings.switches.is_empty() {
             let filter = Arc::make_mut(entry.filter.get_or_insert_default());

@@ -3,10 +3,11 @@
 use super::expander::Expander;
 use super::secrets;
 use crate::diagnostic::Diagnostic;
-use crate::entry::Remote;
+use crate::entry::{Header, Remote};
 use crate::template::Text;
 use crate::{ConfiguredHeader, OAuthMode, Rendered};
 use mcp_host_core::{Endpoint, address};
+use std::collections::HashMap;
 use url::Url;
 
 impl Expander<'_> {
@@ -52,17 +53,17 @@ fn names_credential(text: &Text) -> bool {
 }
 
 /// The name of the first header that would carry a credential.
-fn credential_header<'h>(remote: &Remote, headers: &'h [ConfiguredHeader]) -> Option<&'h str> {
-    let carries_one = |header: &&ConfiguredHeader| {
-        let is_token = match header.render(|_| None) {
-            Rendered::Value(value) if value.is_empty() => return false,
-            Rendered::Value(value) => value.to_str().is_ok_and(secrets::is_token),
+fn credential_header<'r>(remote: &'r Remote, headers: &[ConfiguredHeader]) -> Option<&'r str> {
+    let values: HashMap<_, _> = headers.iter().map(|it| (it.name(), it.render(|_| None))).collect();
+    let carries_one = |header: &&Header| {
+        let is_token = match values.get(&header.name) {
+            Some(Rendered::Value(value)) if value.is_empty() => return false,
+            Some(Rendered::Value(value)) => value.to_str().is_ok_and(secrets::is_token),
             _ => false,
         };
-        let mut written = remote.headers.iter().filter(|it| it.name == header.name());
         is_token
-            || secrets::is_credential_name(header.name().as_str())
-            || written.any(|it| names_credential(&it.value))
+            || secrets::is_credential_name(header.name.as_str())
+            || names_credential(&header.value)
     };
-    headers.iter().find(carries_one).map(|header| header.name().as_str())
+    remote.headers.iter().find(carries_one).map(|header| header.name.as_str())
 }

@@ -59,7 +59,8 @@ pub(crate) fn in_argument<'a>(
             .split_once('=')
             .filter(|(flag, _)| matches!(*flag, "--header" | "--env"))
             .map_or(pair, |it| it.1);
-        let (name, value) = pair.split_once(['=', ':'])?;
+        let at = memchr::memchr2(b'=', b':', pair.as_bytes())?;
+        let (name, value) = (&pair[..at], &pair[at + 1..]);
         (is_credential_name(name.trim()) || is_known_token(value)).then_some(value.trim())
     };
     let query =

@@ -1,5 +1,5 @@
 use crate::support::*;
-use mcp_config::{ResolvedServer, State};
+use mcp_config::{Limits, Loader, ResolvedServer, State};
 use serde_json::json;
 
 const LISTED: [&str; 5] = ["echo", "delete_row", "get_row", "a.b", "search"];
@@ -84,8 +84,17 @@ fn an_inclusion_that_matches_nothing_is_named() {
 
 #[test]
 fn classes_that_are_slow_to_fold_have_a_limit() {
-    let regex = format!("/(?i){}/", r"\p{Any}".repeat(101));
+    let regex = format!("/(?i){}/", r"\p{Any}".repeat(33));
     let resolution = resolve(json!({"command": "x", "exclude_tools": [regex]}), &scope(&[]));
-    assert_state(&resolution, State::Invalid, "the limit of 100");
+    assert_state(&resolution, State::Invalid, "the limit of 32");
     assert!(!excluding("/(?i)^E[a-z]+/").allows_tool_name("echo"));
+}
+
+#[test]
+fn names_between_commas_count_against_the_limit_on_values() {
+    let mut limits = Limits::default();
+    limits.values = 50;
+    let text = json!({"s": {"command": "x", "exclude_tools": "a,".repeat(60)}}).to_string();
+    let error = Loader::new().limits(limits).parse(&text).unwrap_err();
+    assert!(error.to_string().contains("the limit of 50"), "{error}");
 }
