@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{MapAccess, Visitor};
@@ -53,6 +54,13 @@ impl<'a> RawObject<'a> {
         self.0.insert(place, (key, Cow::Owned(value)));
     }
 
+    /// Adds the members of `other`, in place of any with their keys.
+    pub fn merge(&mut self, other: RawObject<'a>) {
+        let keys: HashSet<&str> = other.iter().map(|(key, _)| key).collect();
+        self.retain(|key, _| !keys.contains(key));
+        self.0.extend(other.0);
+    }
+
     /// Removes `key`.
     pub fn remove(&mut self, key: &str) {
         self.retain(|name, _| name != key);
@@ -84,6 +92,12 @@ impl<'a> RawObject<'a> {
     /// The object put together again.
     pub fn to_raw(&self) -> Box<RawValue> {
         to_raw_value(self).expect("strings and raw JSON always serialise")
+    }
+}
+
+impl<'a> FromIterator<(&'a str, &'a RawValue)> for RawObject<'a> {
+    fn from_iter<I: IntoIterator<Item = (&'a str, &'a RawValue)>>(members: I) -> Self {
+        Self(members.into_iter().map(|(key, value)| (key.into(), Cow::Borrowed(value))).collect())
     }
 }
 

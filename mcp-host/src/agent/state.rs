@@ -33,8 +33,14 @@ pub(crate) struct Rebuild {
     pub(crate) state: Arc<AgentState>,
     guard: ArcMutexGuard<RawMutex, Source>,
     source: Source,
-    old: Arc<Table>,
-    new: Arc<Table>,
+    table: Arc<Table>,
+    changes: Vec<Change>,
+}
+
+/// One entry that has come, gone or been resolved to other values.
+struct Change {
+    old: Option<Arc<Slot>>,
+    new: Option<Arc<Slot>>,
 }
 
 impl AgentState {
@@ -87,10 +93,15 @@ impl AgentState {
         change(&mut source);
         let (scope, mut new) =
             (source.agent.scope(&source.scope), Table::new(source.agent.passthrough));
+        let mut changes = Vec::new();
         for spec in source.specs().into_values() {
-            new.insert(Slot::resolve(&self.context, spec, &scope, old.get(spec.id())));
+            let slot = Slot::resolve(&self.context, spec, &scope, old.get(spec.id()));
+            changes.extend(Change::between(old.get(spec.id()), Some(&slot)));
+            new.insert(slot);
         }
-        Ok(Rebuild { state: Arc::clone(self), guard, source, old, new: Arc::new(new) })
+        let gone = old.slots().filter(|slot| new.get(slot.id()).is_none());
+        changes.extend(gone.filter_map(|slot| Change::between(Some(slot), None)));
+        Ok(Rebuild { state: Arc::clone(self), guard, source, table: Arc::new(new), changes })
     }
 
     /// Adds or removes one server, and leaves the others as they are.
@@ -100,9 +111,8 @@ impl AgentState {
         match spec {
             Some(spec) => self.resolve_one(&source, spec),
             None => {
-                self.table().require(id)?;
-                let removed = self.change_table(|table| table.remove(id));
-                self.replaced(removed.as_deref(), None);
+                let change = Change::between(Some(self.table().require(id)?), None);
+                self.change_table(change, |table| table.remove(id));
             }
         }
         source.edits.insert(id.to_owned(), spec.cloned());
@@ -126,16 +136,19 @@ impl AgentState {
             &source.agent.scope(&source.scope),
             previous.as_ref(),
         );
-        self.change_table(|table| table.insert(Arc::clone(&slot)));
-        self.replaced(previous.as_deref(), Some(&slot));
+        self.change_table(Change::between(previous.as_ref(), Some(&slot)), |table| {
+            table.insert(slot)
+        });
     }
 
     /// The table is copied only if a request is using it.
-    fn change_table<T>(&self, change: impl FnOnce(&mut Table) -> T) -> T {
+    fn change_table<T>(&self, change: Option<Change>, edit: impl FnOnce(&mut Table) -> T) {
         let mut table = self.table.write();
-        let outcome = change(Arc::make_mut(&mut table));
-        *self.context.forwarding.write() = table.forwarding();
-        outcome
+        edit(Arc::make_mut(&mut table));
+        self.context.set_forwarding(table.forwarding());
+        change.iter().for_each(Change::apply);
+        drop(table);
+        change.iter().for_each(|change| change.report(&self.context));
     }
 
     /// Lets its calls finish, and then its connections close.
@@ -145,28 +158,33 @@ impl AgentState {
         self.context.watchers.close();
         *self.table.write() = Arc::default();
     }
+}
 
-    /// Acts on one entry's change, once the new table is in force.
-    fn replaced(&self, old: Option<&Slot>, new: Option<&Slot>) {
-        if old.zip(new).is_some_and(|(old, new)| old.is_same_as(new)) {
-            return;
+impl Change {
+    fn between(old: Option<&Arc<Slot>>, new: Option<&Arc<Slot>>) -> Option<Self> {
+        let is_same = old.zip(new).is_some_and(|(old, new)| old.is_same_as(new));
+        (!is_same).then(|| Self { old: old.cloned(), new: new.cloned() })
+    }
+
+    /// Gives an upstream that stays its new settings, and retires one that does not.
+    fn apply(&self) {
+        let Some(was) = self.old.as_ref().and_then(|slot| slot.upstream.as_ref()) else { return };
+        match self.new.as_ref().and_then(|slot| slot.ready().ok()) {
+            Some((is, server)) if Arc::ptr_eq(was, is) => is.configure(server),
+            _ => was.retired.cancel(),
         }
-        let (was, is) =
-            (old.and_then(|it| it.upstream.as_ref()), new.and_then(|it| it.ready().ok()));
-        match (was, is) {
-            (Some(was), Some((is, server))) if Arc::ptr_eq(was, is) => is.configure(server),
-            (Some(was), _) => was.retired.cancel(),
-            (None, _) => {}
+    }
+
+    fn report(&self, agent: &AgentContext) {
+        if let Some(ready) = self.old.iter().chain(&self.new).find(|slot| slot.upstream.is_some()) {
+            agent.watchers.announce_server(ready.id());
         }
-        if let Some(upstream) = was.or(is.map(|(upstream, _)| upstream)) {
-            self.context.watchers.announce_server(upstream.id());
-        }
-        if let Some(slot) = new
+        if let Some(slot) = &self.new
             && let Err(why) = slot.ready()
             && slot.resolution.state() != State::Disabled
         {
-            self.context.tracer.unavailable(&slot.resolution);
-            tracing::warn!(target: "mcp_host::config", agent = self.context.id(), "{why}");
+            agent.tracer.unavailable(&slot.resolution);
+            tracing::warn!(target: "mcp_host::config", agent = agent.id(), "{why}");
         }
     }
 }
@@ -195,19 +213,15 @@ impl Rebuild {
     pub(crate) fn swap(&self) {
         let mut table = self.state.table.write();
         if !self.state.context.tasks.is_closed() {
-            *self.state.context.forwarding.write() = self.new.forwarding();
-            *table = Arc::clone(&self.new);
+            self.state.context.set_forwarding(self.table.forwarding());
+            self.changes.iter().for_each(Change::apply);
+            *table = Arc::clone(&self.table);
         }
     }
 
-    /// After the swap: retires what the table no longer has, and tells watchers.
+    /// After the swap: tells watchers, the trace and the log.
     pub(crate) fn finish(mut self) {
-        for slot in self.new.slots() {
-            self.state.replaced(self.old.get(slot.id()).map(|it| &**it), Some(slot));
-        }
-        for slot in self.old.slots().filter(|slot| self.new.get(slot.id()).is_none()) {
-            self.state.replaced(Some(slot), None);
-        }
+        self.changes.iter().for_each(|change| change.report(&self.state.context));
         *self.guard = self.source;
     }
 

@@ -106,8 +106,7 @@ impl AgentHandle {
     /// Takes the agent off the host, lets its calls finish, and ends its children and sessions.
     pub async fn close(&self) -> Result<(), CleanupError> {
         let state = self.state();
-        self.host().0.agents.lock().remove(state);
-        state.close();
+        self.host().0.agents.lock().close(state);
         state.context.tasks.wait().await;
         state.context.take_cleanup().into_result()
     }

@@ -143,7 +143,7 @@ impl Caller {
     }
 
     /// As [`tools`](Self::tools), with servers that take longer than `limit` counted as
-    /// [unavailable](Catalogue::unavailable). They go on connecting, for the next time.
+    /// [unavailable](Catalogue::unavailable). They go on connecting and listing, for the next time.
     pub async fn tools_within(&self, limit: Duration) -> Catalogue<Tool> {
         self.catalogue(limit).await
     }
@@ -177,7 +177,16 @@ impl Caller {
                     format!("not listed within {}", span(limit)),
                 )
             };
-            tokio::time::timeout(limit, server.list()).await.map_err(late)?
+            if limit == Duration::MAX {
+                return server.list().await;
+            }
+            // On a task of its own, so that a slow list is there the next time.
+            let listing = server.clone();
+            let list = self.state().context.spawn(async move { listing.list::<T>().await })?;
+            tokio::time::timeout(limit, list)
+                .await
+                .map_err(late)?
+                .map_err(|_| Error::shut_down())?
         });
         Catalogue::new(join_all(lists).await)
     }

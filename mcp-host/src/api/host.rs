@@ -36,8 +36,9 @@ pub(super) struct Agents {
 }
 
 impl Agents {
-    /// Frees the agent's id, unless another has it by now.
-    pub(super) fn remove(&mut self, agent: &Arc<AgentState>) {
+    /// Closes the agent, and frees its id unless another has it by now.
+    pub(super) fn close(&mut self, agent: &Arc<AgentState>) {
+        agent.close();
         let id = agent.context.id().map(str::to_owned);
         if self.by_id.get(&id).is_some_and(|listed| Arc::ptr_eq(listed, agent)) {
             self.by_id.remove(&id);

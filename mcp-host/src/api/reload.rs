@@ -127,14 +127,13 @@ impl PreparedReload<'_> {
         let has_new_interceptors = interceptors.is_some();
         host.interceptors.swap(interceptors, || {
             let mut agents = host.agents.lock();
-            for state in &removed {
-                agents.remove(state);
-                state.close();
-            }
+            removed.iter().for_each(|state| agents.close(state));
             self.rebuilds.iter().for_each(Rebuild::swap);
-            agents.by_id.extend(
-                given.iter().map(|it| (it.context.id().map(str::to_owned), Arc::clone(it))),
-            );
+            // One may have been closed since it was prepared.
+            let open = given.iter().filter(|it| !it.context.tasks.is_closed());
+            agents
+                .by_id
+                .extend(open.map(|it| (it.context.id().map(str::to_owned), Arc::clone(it))));
         });
         self.rebuilds.into_iter().for_each(Rebuild::finish);
         if let Some(config) = config {

@@ -18,6 +18,9 @@ use crate::identity::Party;
 const AFTER_ABANDONING: Duration = Duration::from_secs(5);
 /// For this long after answering a request, the server may still log about it.
 const AFTER_ANSWERING: Duration = Duration::from_secs(1);
+/// For this long after a task was last asked about, it may still be running and logging.
+const AFTER_A_TASK: Duration = Duration::from_secs(3600);
+const REMEMBERED_TASKS: usize = 4096;
 const REMEMBERED_CANCELLATIONS: usize = 4096;
 
 #[derive(Default)]
@@ -34,6 +37,9 @@ struct State {
     questions: Vec<(Party, Arc<Questions>)>,
     /// By token, who hears a task's progress, and when some last came.
     tasks: HashMap<i64, (Arc<dyn Hook>, Option<Instant>)>,
+    /// Whose each task is, the latest first.
+    task_owners: VecDeque<(String, Party)>,
+    with_tasks: Departures,
     abandoned: Departures,
     answered: Departures,
     /// The server's requests that are being answered, so that it can withdraw them.
@@ -99,11 +105,22 @@ impl Inbound {
         self.state.lock().tasks.remove(&token);
     }
 
+    pub(super) fn claim_task(&self, id: &str, party: &Party) {
+        let mut state = self.state.lock();
+        state.with_tasks.note(Arc::clone(party), AFTER_A_TASK);
+        state.task_owners.retain(|(known, _)| known != id);
+        state.task_owners.truncate(REMEMBERED_TASKS - 1);
+        state.task_owners.push_front((id.to_owned(), Arc::clone(party)));
+    }
+
     /// The request that gets a log message, if it can only be about that request's party.
     pub(super) fn owner_of_log(&self) -> Option<Arc<dyn Hook>> {
         let state = self.state.lock();
         match state.sole_party() {
-            Owner::One((party, hook)) if !state.answered.has_other_than(party) => {
+            Owner::One((party, hook))
+                if !state.answered.has_other_than(party)
+                    && !state.with_tasks.has_other_than(party) =>
+            {
                 Some(Arc::clone(hook))
             }
             _ => None,
@@ -111,13 +128,19 @@ impl Inbound {
     }
 
     /// The request whose handlers get a question, and the open questions of its party.
-    pub(super) fn owner_of_question(&self) -> Owner<(Arc<dyn Hook>, Arc<Questions>)> {
+    pub(super) fn owner_of_question(
+        &self,
+        task_id: Option<&str>,
+    ) -> Owner<(Arc<dyn Hook>, Arc<Questions>)> {
         let mut state = self.state.lock();
         let (party, hook) = match state.sole_party() {
             Owner::One(request) => request.clone(),
             Owner::Nobody => return Owner::Nobody,
             Owner::Ambiguous => return Owner::Ambiguous,
         };
+        if state.task_owners.iter().any(|(id, owner)| Some(&**id) == task_id && *owner != party) {
+            return Owner::Ambiguous;
+        }
         let questions = state.questions_of(&party).unwrap_or_else(|| {
             let questions = Arc::<Questions>::default();
             state.questions.push((party, Arc::clone(&questions)));

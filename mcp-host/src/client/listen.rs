@@ -8,7 +8,7 @@ use mcp_host_core::{Message, Replies, RequestId, TransportError};
 use serde_json::value::RawValue;
 
 use super::inbound::Owner;
-use super::{Client, Failure, Hook, Signed};
+use super::{Client, Failure, Hook, RELATED_TASK, Signed};
 use crate::model::json::member;
 
 /// How many are handled before the reader yields to other tasks.
@@ -72,13 +72,15 @@ impl Client {
                 let owner = if is_log { self.inbound.owner_of_log() } else { None };
                 self.notified(&method, params, owner.as_deref());
             }
-            Message::Request { id, method, params } => match self.inbound.owner_of_question() {
-                Owner::One((hook, questions)) => {
-                    self.ask(revision, &hook, &questions, id, method, params)
+            Message::Request { id, method, params } => {
+                match self.inbound.owner_of_question(related_task(params.as_deref()).as_deref()) {
+                    Owner::One((hook, questions)) => {
+                        self.ask(revision, &hook, &questions, id, method, params)
+                    }
+                    Owner::Nobody => self.ask_nobody(revision, id, method, params),
+                    Owner::Ambiguous => self.decline(revision, &self.hook, id, &method),
                 }
-                Owner::Nobody => self.ask_nobody(revision, id, method, params),
-                Owner::Ambiguous => self.decline(revision, &self.hook, id, &method),
-            },
+            }
             Message::Response { .. } => {}
         }
     }
@@ -102,6 +104,10 @@ impl Client {
         }
         self.hook.notify(method, params);
     }
+}
+
+fn related_task(params: Option<&RawValue>) -> Option<String> {
+    member(member(member(params?, "_meta")?, RELATED_TASK)?, "taskId")
 }
 
 impl Drop for Listening<'_> {

@@ -105,7 +105,11 @@ impl<'a> Request<'a> {
         let meta = has_meta.then_some(Meta { own: self.meta, progress_token, stateless });
         let params = Params { own: self.params, meta };
         let envelope = Envelope { jsonrpc: "2.0", id, method: self.method, params };
-        serde_json::to_string(&envelope).expect("strings and raw JSON always serialise")
+        // Room for all of it, so that large arguments are copied once.
+        let size: usize = self.params.iter().map(|(_, value)| value.get().len()).sum();
+        let mut json = Vec::with_capacity(size + 512);
+        serde_json::to_writer(&mut json, &envelope).expect("strings and raw JSON always serialise");
+        String::from_utf8(json).expect("JSON is UTF-8")
     }
 
     pub(super) fn add_headers(self, to: &mut HeaderMap, revision: Revision) {

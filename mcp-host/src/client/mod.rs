@@ -35,7 +35,7 @@ pub(crate) use pending::PendingRequest;
 use questions::Questions;
 pub(crate) use revision::Revision;
 use serde_json::value::RawValue;
-pub(crate) use task::ProgressRoute;
+pub(crate) use task::{ProgressRoute, RELATED_TASK};
 use tokio::runtime::Handle;
 use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;

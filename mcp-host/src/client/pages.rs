@@ -9,7 +9,11 @@ use mcp_host_core::RawObject;
 use serde_json::value::RawValue;
 
 use super::{Client, Failure, Hook, Request, Timeouts};
+use crate::model::json::elements;
 use crate::model::{Error, ErrorKind, ItemKind};
+
+/// A page of tiny items would otherwise take many times its size in memory.
+const PAGE_ITEMS: usize = 1_000_000;
 
 pub(crate) struct PageLimits {
     pub(crate) pages: usize,
@@ -57,9 +61,14 @@ impl Client {
             if !contents.insert(contents.hasher().hash_one(items)) && may_be_done {
                 break;
             }
-            let items: Option<Vec<&RawValue>> =
-                serde_json::from_str(items).map_err(|_| malformed())?;
-            let items = items.unwrap_or_default();
+            let items = match items {
+                "null" => Vec::new(),
+                items => elements(items, PAGE_ITEMS + 1).ok_or_else(malformed)?,
+            };
+            if items.len() > PAGE_ITEMS {
+                let message = format!("its answer to `{method}` has more than {PAGE_ITEMS} items");
+                return Err(Error::of_server(ErrorKind::Protocol, hook.server_id(), message).into());
+            }
             for definition in &items {
                 each(definition);
                 // A long list takes a while, and must not hold up other tasks.

@@ -7,8 +7,11 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, timeout};
 
 use super::{Client, Hook, NOTICE_TIMEOUT, Request, Signature, Timeouts};
+use crate::identity::Party;
 use crate::model::json::to_raw;
 use crate::model::{Error, TASKS_EXTENSION};
+
+pub(crate) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 
 /// While this is kept, progress under a request's token reaches its hook, also after the response.
 pub(crate) struct ProgressRoute {
@@ -29,6 +32,13 @@ impl Drop for ProgressRoute {
 }
 
 impl Client {
+    /// Notes whose a task is, since it may ask and log while none of its requests is in flight.
+    pub(crate) fn claim_task(&self, id: &str, party: &Party) {
+        if self.revision().has_unsolicited {
+            self.inbound.claim_task(id, party);
+        }
+    }
+
     /// `capabilities`, or else the connection's, with the Tasks extension.
     pub(crate) fn with_tasks(&self, capabilities: Option<&RawValue>) -> Box<RawValue> {
         let mut all =

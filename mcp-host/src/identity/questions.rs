@@ -235,13 +235,11 @@ pub(crate) fn default_answer(method: &str) -> Result<Box<RawValue>, RpcError> {
 
 fn with_defaults(answer: &RawValue, form: &RawValue) -> Option<Box<RawValue>> {
     let mut filled = RawObject::parse(answer).filter(|a| a.get_as("action") == Some("accept"))?;
-    let mut content: RawObject = member(answer, "content").unwrap_or_default();
     let fields: RawObject = member(member(form, "requestedSchema")?, "properties")?;
-    for (name, field) in fields.iter() {
-        if let (None, Some(default)) = (content.get(name), member(field, "default").flatten()) {
-            content.set(name.to_owned(), default);
-        }
-    }
+    let defaults =
+        fields.iter().filter_map(|(name, field)| Some((name, member(field, "default").flatten()?)));
+    let mut content: RawObject = defaults.collect();
+    content.merge(member(answer, "content").unwrap_or_default());
     filled.set("content", content.to_raw());
     Some(filled.to_raw())
 }

@@ -142,7 +142,7 @@ impl Interner<Item> {
 }
 
 /// The public form of an [`Item`].
-pub(crate) trait Listed: Clone {
+pub(crate) trait Listed: Clone + Send + 'static {
     const KIND: ItemKind;
 
     fn wrap(item: Arc<Item>) -> Self;

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::fmt;
 
 use mcp_host_core::{RawObject, Scrubber};
-use serde::de::{IgnoredAny, MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 
@@ -37,6 +37,29 @@ pub(crate) fn member<'a, T: Deserialize<'a>>(object: &'a RawValue, key: &str) ->
         }
     }
     serde_json::Deserializer::from_str(object.get()).deserialize_map(Member(key, None)).ok()?
+}
+
+/// The first `most` elements of an array. The rest are passed over.
+pub(crate) fn elements(array: &str, most: usize) -> Option<Vec<&RawValue>> {
+    struct Elements(usize);
+    impl<'de> Visitor<'de> for Elements {
+        type Value = Vec<&'de RawValue>;
+
+        fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+            f.write_str("an array")
+        }
+
+        fn visit_seq<A: SeqAccess<'de>>(self, mut all: A) -> Result<Self::Value, A::Error> {
+            let mut first = Vec::new();
+            while let Some(element) = all.next_element()? {
+                if first.len() < self.0 {
+                    first.push(element);
+                }
+            }
+            Ok(first)
+        }
+    }
+    serde_json::Deserializer::from_str(array).deserialize_seq(Elements(most)).ok()
 }
 
 /// A member's name, which is copied only if it has escapes.

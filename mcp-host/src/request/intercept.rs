@@ -11,7 +11,7 @@ use serde_json::value::RawValue;
 use super::route::Routed;
 use super::{Action, Invocation, Response, dispatch};
 use crate::identity::Identity;
-use crate::model::json::{object, to_raw};
+use crate::model::json::{member, object, to_raw};
 use crate::model::{Error, Item, ItemKind, Step, Tool, classify, reports_error};
 
 /// Sees every request, and may refuse it, answer it, change it, or go on and see the outcome.
@@ -125,11 +125,21 @@ impl Routed<'_> {
     }
 
     fn filter_info(&self, response: Response) -> Response {
-        let shows =
-            |text| self.all(|it| it.shows_instructions(self.caller, self.upstream.id(), text));
+        let shows = |text: &str| {
+            self.all(|it| it.shows_instructions(self.caller, self.upstream.id(), text))
+        };
         match response {
             Response::Connected(info) if !info.instructions().is_none_or(shows) => {
                 Response::Connected(info.without_instructions())
+            }
+            Response::Result(Step::Complete(raw))
+                if self.operation.method() == "server/discover" =>
+            {
+                let mut result = RawObject::parse(&raw).unwrap_or_default();
+                if !result.get_as::<String>("instructions").is_none_or(|text| shows(&text)) {
+                    result.remove("instructions");
+                }
+                Response::Result(Step::Complete(result.to_raw()))
             }
             other => other,
         }
@@ -137,7 +147,7 @@ impl Routed<'_> {
 
     /// A page of a list that was asked for raw shows no more than the list does.
     fn filter_page(&self, kind: ItemKind, page: &RawValue) -> Box<RawValue> {
-        let (mut page, member) = (RawObject::parse(page).unwrap_or_default(), kind.terms().member);
+        let (mut page, key) = (RawObject::parse(page).unwrap_or_default(), kind.terms().member);
         let server_id = self.upstream.id().into();
         let is_shown =
             |definition: &&RawValue| match Item::parse(kind, &server_id, definition, false) {
@@ -149,11 +159,15 @@ impl Routed<'_> {
                 }
                 Ok(item) => self.shows(kind, &Arc::new(item)),
                 // Whoever asks raw is debugging and wants to see it, unless it might have been hidden.
-                Err(_) => self.interceptors.is_none(),
+                Err(_) => {
+                    let name = member::<String>(definition, "name").unwrap_or_default();
+                    self.interceptors.is_none()
+                        && (kind != ItemKind::Tool || self.server.allows_tool_name(&name))
+                }
             };
-        if let Some(items) = page.get_as::<Vec<&RawValue>>(member) {
+        if let Some(items) = page.get_as::<Vec<&RawValue>>(key) {
             let shown = to_raw(&items.into_iter().filter(is_shown).collect::<Vec<_>>());
-            page.set(member, shown);
+            page.set(key, shown);
         }
         page.to_raw()
     }

@@ -73,6 +73,7 @@ impl<'a> Invocation<'a> {
     pub fn set_name(&mut self, name: &str) {
         if self.name().is_some_and(|own| own != name) {
             self.routed.operation.to_mut().set_name(name);
+            self.routed.judged_tool = None;
         }
     }
 

@@ -207,11 +207,11 @@ impl Operation {
 
     /// Adds members to `_meta`, less the host's own.
     pub(crate) fn add_meta(&mut self, meta: &RawValue) {
-        for (key, value) in RawObject::parse(meta).unwrap_or_default().iter() {
-            if key != "progressToken" && !key.starts_with("io.modelcontextprotocol/") {
-                self.meta.set(key.to_owned(), value.to_owned());
-            }
-        }
+        let mut added = RawObject::parse(meta).unwrap_or_default();
+        added.retain(|key, _| {
+            key != "progressToken" && !key.starts_with("io.modelcontextprotocol/")
+        });
+        self.meta.merge(added.into_owned());
     }
 
     /// Sets what a later round adds to the parameters.

@@ -20,6 +20,8 @@ use crate::upstream::{Connection, Sender};
 /// A server that asks nothing is being polled, so each such round waits this much longer.
 const POLL_STEP: Duration = Duration::from_millis(50);
 const LONGEST_POLL: Duration = Duration::from_secs(1);
+/// The most that one round may have.
+const QUESTIONS: usize = 100;
 
 #[derive(Default)]
 struct Rounds {
@@ -98,7 +100,7 @@ impl Rounds {
             return Ok(None);
         }
         (self.asked, self.polls) = (self.asked + 1, None);
-        check_rounds(self.asked, routed)?;
+        check_round(self.asked, &questions, routed)?;
         let late = |_| {
             let message =
                 "its questions were not answered in time; raise `max_timeout` to wait longer";
@@ -108,7 +110,15 @@ impl Rounds {
     }
 }
 
-pub(super) fn check_rounds(asked: usize, routed: &Routed<'_>) -> Result<(), Error> {
+pub(super) fn check_round(
+    asked: usize,
+    questions: &RawObject<'_>,
+    routed: &Routed<'_>,
+) -> Result<(), Error> {
+    if questions.iter().nth(QUESTIONS).is_some() {
+        let message = format!("it asked more than {QUESTIONS} questions at once");
+        return Err(routed.upstream.error(ErrorKind::Protocol, message));
+    }
     let limit = routed.upstream.host().settings.limits.input_rounds;
     if asked > limit {
         let message = format!("it asked for input more than {limit} times (`input_rounds`)");

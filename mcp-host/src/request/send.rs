@@ -30,6 +30,7 @@ pub(super) async fn send(
             let result = result?;
             if let Some(task) = created_task(routed, connection, &result) {
                 let task = Task::parse(routed.upstream.id(), task, &sender.scrubber())?;
+                connection.client.claim_task(task.id(), routed.caller.party());
                 return Ok(Response::Task(Box::new(task)));
             }
             let is_final = is_raw && member(&result, "resultType") != Some("input_required");
@@ -39,7 +40,10 @@ pub(super) async fn send(
         Action::Find { kind, freshness, by_catalogue_name } => Response::Item(
             find(routed, sender, connection, kind, freshness, by_catalogue_name).await?,
         ),
-        Action::Resume(task) => Response::Task(task),
+        Action::Resume(task) => {
+            connection.client.claim_task(task.id(), routed.caller.party());
+            Response::Task(task)
+        }
         Action::Connect => {
             if connection.is_watched() {
                 connection.follow_changes().await;
@@ -73,6 +77,10 @@ async fn send_message(
         )),
         None => None,
     };
+    // The list has the filters that are in force now, and the request's own snapshot may have others.
+    if tool.as_ref().is_some_and(|it| !routed.server.allows_tool(it.name(), it.raw().get())) {
+        return Err(routed.not_listed(ItemKind::Tool, None, false).into());
+    }
     if let Some((judged, tool)) = routed.judged_tool.as_ref().zip(tool.as_ref())
         && judged.raw().get() != tool.raw().get()
     {

@@ -14,10 +14,10 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::retry::with_retries;
-use super::rounds::{ask_each, check_rounds};
+use super::rounds::{ask_each, check_round};
 use super::route::Routed;
 use super::{Operation, Response};
-use crate::client::{Hook, ProgressRoute, timed_out};
+use crate::client::{Hook, ProgressRoute, RELATED_TASK, timed_out};
 use crate::model::json::{member, to_raw};
 use crate::model::time::after;
 use crate::model::{Error, ErrorKind, Step, Task, TaskStatus};
@@ -25,7 +25,6 @@ use crate::pool::Pooled;
 use crate::trace::CallRecord;
 use crate::upstream::{Connection, Sender};
 
-const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
 /// For a server that names no interval, and the shortest that one may name.
 const USUAL_INTERVAL: Duration = Duration::from_millis(500);
 const SHORTEST_INTERVAL: Duration = Duration::from_millis(20);
@@ -92,7 +91,7 @@ impl Wait<'_> {
             let mut questions = member::<RawObject>(&state, "inputRequests").unwrap_or_default();
             questions.retain(|key, _| asked.insert(key.to_owned()));
             rounds += usize::from(!questions.is_empty());
-            check_rounds(rounds, self.routed)?;
+            check_round(rounds, &questions, self.routed)?;
             answers.extend(
                 questions.iter().map(|(key, it)| self.answer(key.to_owned(), it.to_owned())),
             );

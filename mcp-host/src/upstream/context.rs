@@ -88,7 +88,7 @@ pub(crate) struct AgentContext {
     /// The agent acting for itself.
     pub(crate) identity: Identity,
     pub(crate) tracer: Tracer,
-    pub(crate) forwarding: RwLock<Forwarding>,
+    pub(super) forwarding: RwLock<Forwarding>,
     pub(crate) watchers: Watchers,
     /// Cancelled when the agent is closed or the host shut down.
     pub(crate) closed: CancellationToken,
@@ -110,6 +110,13 @@ impl AgentContext {
             refresh,
             cleanup: Mutex::new(CleanupError::empty()),
         })
+    }
+
+    /// An origin that is gone still counts, since callers may go on bringing its credential.
+    pub(crate) fn set_forwarding(&self, mut new: Forwarding) {
+        let mut current = self.forwarding.write();
+        new.has_several_origins |= current.has_several_origins;
+        *current = new;
     }
 
     pub(crate) fn id(&self) -> Option<&str> {

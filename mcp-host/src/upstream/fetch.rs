@@ -18,6 +18,8 @@ use crate::model::{ErrorKind, Item, ItemKind, List, names};
 /// that does not.
 const ANNOUNCED_TTL: Duration = Duration::from_secs(300);
 const UNANNOUNCED_TTL: Duration = Duration::from_secs(10);
+/// How many malformed items of one list get a warning of their own.
+const NAMED_PROBLEMS: usize = 20;
 
 impl Connection {
     /// The list, and until when it is fresh.
@@ -37,7 +39,7 @@ impl Connection {
             );
         };
         let (server_id, is_mirrored) = (upstream.id().into(), self.client.revision().mirrors_body);
-        let mut items = Vec::new();
+        let (mut items, mut malformed) = (Vec::new(), 0);
         let add = |definition: &RawValue| match host.items.parse(
             kind,
             &server_id,
@@ -45,7 +47,12 @@ impl Connection {
             is_mirrored,
         ) {
             Ok(item) => items.push(item),
-            Err(problem) => warn(format!("left out {problem}")),
+            Err(problem) => {
+                malformed += 1;
+                if malformed <= NAMED_PROBLEMS {
+                    warn(format!("left out {problem}"));
+                }
+            }
         };
         // Some servers have tools without declaring them, so those are always asked for.
         let is_declared = self.info.offers(terms.change.capability());
@@ -58,10 +65,14 @@ impl Connection {
             let late =
                 |_| timed_out(upstream.id(), terms.method, timeouts.max_timeout, "max_timeout");
             let has_none = |code| code == RpcError::METHOD_NOT_FOUND || !is_declared;
-            match timeout(timeouts.max_timeout, read).await.map_err(late)? {
-                Err(failure) if failure.rpc_code().is_some_and(has_none) => {}
+            let read = timeout(timeouts.max_timeout, read).await.map_err(late)?;
+            match read {
+                Err(failure) if items.is_empty() && failure.rpc_code().is_some_and(has_none) => {}
                 read => pages = read?,
             }
+        }
+        if malformed > NAMED_PROBLEMS {
+            warn(format!("left out {malformed} malformed {}s in all", terms.noun));
         }
         if let Some(why) = &pages.cut_short {
             warn(format!("its {} list may be incomplete: {why}", terms.noun));

@@ -1,5 +1,6 @@
 //! What a client is told of a request's sender, and of its own connection.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use mcp_host_core::{BoxFuture, RpcError, Scrubber};
@@ -95,7 +96,8 @@ impl Hook for Sender {
                 if let Some(message) = LogMessage::parse(params, &self.scrubber())
                     && message.level() >= *level
                 {
-                    report(message);
+                    // It may run on the connection's task or on another caller's.
+                    let _ = catch_unwind(AssertUnwindSafe(|| report(message)));
                 }
             }
             _ => {}

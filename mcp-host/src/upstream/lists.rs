@@ -39,7 +39,7 @@ struct Slot {
     /// A fetch under way, which others join. It is dropped when a change is announced, since its
     /// result may be from before the change.
     fetch: Option<Fetch>,
-    /// How often it was fetched in vain since a name was last found in it, and when that last was.
+    /// How often it was fetched in vain since a fetch last found a name, and when that last was.
     misses: Option<(u8, Instant)>,
 }
 
@@ -133,7 +133,6 @@ impl Connection {
         let cached = self.state.lists.with(&key, |slot| {
             let list = slot.get(freshness)?;
             if !lacks(&list) {
-                slot.misses = None;
                 return Some(list);
             }
             let is_futile =

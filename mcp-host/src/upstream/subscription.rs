@@ -42,7 +42,11 @@ enum Source {
 
 /// The subscriptions of one legacy session, whose updates all come on one stream.
 #[derive(Default)]
-pub(super) struct Subscribers(Mutex<Vec<(String, Updates)>>);
+pub(super) struct Subscribers {
+    all: Mutex<Vec<(String, Updates)>>,
+    /// Read while unsubscribing. On HTTP that could overtake a later subscription to the same URI.
+    unsubscribing: tokio::sync::RwLock<()>,
+}
 
 struct Registration(Arc<ConnectionState>, Updates);
 
@@ -59,8 +63,9 @@ impl Subscribed {
         let permit = upstream.host().subscriptions.try_acquire(upstream.holder);
         let _permit = permit.ok_or_else(|| Error::overloaded("subscriptions"))?;
         let source = if connection.client.revision().has_session {
-            connection.state.subscribers.0.lock().push((uri.to_owned(), Arc::clone(updates)));
+            connection.state.subscribers.all.lock().push((uri.to_owned(), Arc::clone(updates)));
             let registration = Registration(Arc::clone(&connection.state), Arc::clone(updates));
+            drop(connection.state.subscribers.unsubscribing.write().await);
             params.set("uri", to_raw(uri));
             connection
                 .client
@@ -116,8 +121,9 @@ impl Subscribed {
             Source::Session(registration) => {
                 let is_open = ended.await.is_some();
                 drop(registration);
+                let _unsubscribing = connection.state.subscribers.unsubscribing.read().await;
                 let has_others =
-                    connection.state.subscribers.0.lock().iter().any(|(other, _)| *other == uri);
+                    connection.state.subscribers.all.lock().iter().any(|(other, _)| *other == uri);
                 if is_open && !has_others {
                     let mut params = RawObject::default();
                     params.set("uri", to_raw(&uri));
@@ -148,7 +154,7 @@ impl Subscribers {
                 rest.is_empty() || subscribed.ends_with('/') || rest.starts_with(['/', '#', '?'])
             })
         };
-        for (_, updates) in self.0.lock().iter().filter(|(own, _)| covers(own)) {
+        for (_, updates) in self.all.lock().iter().filter(|(own, _)| covers(own)) {
             updates.post(uri.to_owned());
         }
     }
@@ -156,6 +162,6 @@ impl Subscribers {
 
 impl Drop for Registration {
     fn drop(&mut self) {
-        self.0.subscribers.0.lock().retain(|(_, other)| !Arc::ptr_eq(other, &self.1));
+        self.0.subscribers.all.lock().retain(|(_, other)| !Arc::ptr_eq(other, &self.1));
     }
 }

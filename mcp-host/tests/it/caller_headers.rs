@@ -274,3 +274,18 @@ fn private_keys_are_removed_at_the_top_for_storage_and_everywhere_for_a_prompt()
     assert_eq!(metadata::for_storage(&given), json!({"a_": "_", "b": given["b"]}));
     assert_eq!(metadata::for_prompt(&given), json!({"a_": "_", "b": [{"d": {}}]}));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn removing_a_server_shows_nobody_the_credential_that_was_withheld() {
+    let (kept, removed) = (LegacyHttp.plain(), LegacyHttp.plain());
+    let agent = agent_on(json!({"kept": kept.entry(), "removed": removed.entry()}));
+    let caller = agent.caller(&json!({"_mcp_headers": {"Authorization": "token-of-u"}})).unwrap();
+    assert!(caller.tools().await.unavailable().is_empty());
+    agent.remove_server("removed").unwrap();
+    caller.call("kept__echo", ()).await.unwrap();
+    agent.close().await.unwrap();
+    for record in [kept.record(), removed.record()] {
+        assert_eq!(record.http("DELETE").len(), 1);
+        assert!(record.received().iter().all(|it| it.header("authorization").is_none()));
+    }
+}

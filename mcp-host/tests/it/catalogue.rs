@@ -157,6 +157,7 @@ async fn wrong_names_cause_few_lists() {
     let began = std::time::Instant::now();
     for n in 0..50 {
         fails(rig.call(&format!("missing{n}"), json!({})).await, ErrorKind::NotFound, &[]);
+        rig.echo().await.unwrap();
     }
     assert!(rig.count("tools/list") as u64 <= 2 + began.elapsed().as_secs() / 2);
 }

@@ -91,3 +91,49 @@ async fn an_empty_list_stands_for_an_empty_object_in_a_definition() {
     );
     rig.call("php", json!({})).await.unwrap();
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_round_with_too_many_questions_is_refused() {
+    let questions: serde_json::Map<_, _> =
+        (0..101).map(|n| (n.to_string(), json!({"method": "ping"}))).collect();
+    let asking =
+        Action::result(json!({"resultType": "input_required", "inputRequests": questions}));
+    let rig = Rig::new(ModernHttp.with_rule(Rule::tool("echo").then(asking)));
+    fails(rig.echo().await, ErrorKind::Protocol, &["100 questions"]);
+    assert_eq!(rig.count("tools/call"), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn what_a_task_asks_or_logs_on_a_shared_channel_reaches_no_other_caller() {
+    let heard = Heard::<Value>::new();
+    let server = Memory::legacy().on_message(heard.sink()).with(|message, peer| {
+        let tasks = json!({"tasks": {"requests": {"tools": {"call": {}}}}});
+        let tool = json!({"name": "work", "execution": {"taskSupport": "optional"}});
+        match message["method"].as_str() {
+            Some("initialize") => {
+                peer.reply(message, json!({"protocolVersion": "2025-11-25", "capabilities": tasks}))
+            }
+            Some("tools/list") => peer.reply(message, json!({"tools": [tool]})),
+            Some("tools/call") if message["params"]["task"].is_object() => {
+                peer.reply(message, json!({"task": {"taskId": "t", "status": "working"}}));
+            }
+            Some("tools/call") => {
+                let meta = json!({"io.modelcontextprotocol/related-task": {"taskId": "t"}});
+                peer.send(
+                    json!({"id": "q", "method": "elicitation/create", "params": {"_meta": meta}}),
+                );
+                return false;
+            }
+            _ => return false,
+        }
+        true
+    });
+    let handlers = Handlers::new().form(|_| async { Ok(json!({"action": "accept"})) });
+    let agent = on_memory(server, json!({})).handlers(handlers).build().agent(bot()).unwrap();
+    agent.with_identity("alice").call("s__work", ()).start().await.unwrap();
+    let logs = Heard::new();
+    let call = agent.with_identity("bob").call("s__work", json!({"log": "of the task"}));
+    call.on_log(mcp_host::LogLevel::Info, logs.sink()).await.unwrap();
+    let answer = eventually(async || heard.all().into_iter().find(|it| it["id"] == "q")).await;
+    assert_eq!((&answer["result"]["action"], logs.all().len()), (&json!("decline"), 0));
+}

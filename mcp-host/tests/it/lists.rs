@@ -128,3 +128,14 @@ async fn resources_whose_uris_differ_only_at_the_end_are_all_listed() {
     let rig = Rig::new(LegacyHttp.with_rule(Rule::on("resources/list").then(listed)));
     assert_eq!(rig.agent.resources().await.items().len(), 5000);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_list_whose_later_page_fails_is_not_taken_for_complete() {
+    let first = json!({"tools": [{"name": "a"}], "nextCursor": "next"});
+    let rig = Rig::new(LegacyHttp.serve(|script| {
+        let refusal =
+            Rule::on("tools/list").param("/cursor", "next").then(Action::error(-32601, "no"));
+        script.rule(refusal).rule(Rule::on("tools/list").then(Action::result(first)))
+    }));
+    fails(rig.server.tools().await, mcp_host::ErrorKind::Rpc, &["tools/list"]);
+}

@@ -257,3 +257,12 @@ fn adding_a_server_resolves_no_other() {
     (0..200).for_each(|n| agent.add_server(ServerSpec::http(format!("s{n}"), "${URL}")).unwrap());
     assert_eq!((agent.servers().len(), reads.load(Ordering::Relaxed)), (200, 200));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_agent_that_is_closed_while_a_reload_is_prepared_stays_off_the_host() {
+    let rig = Rig::new(ModernHttp.plain());
+    let prepared = rig.host.prepare(Reload::new().agent(bot())).unwrap();
+    futures_util::FutureExt::now_or_never(rig.agent.close()).unwrap().unwrap();
+    prepared.commit();
+    assert!(rig.host.find_agent("bot").is_none());
+}
