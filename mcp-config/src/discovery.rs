@@ -54,16 +54,21 @@ impl Loader {
         }
         config = config.with_only(config.servers().iter().map(refuse_if_ambiguous));
         for path in project_files {
-            let FileContents { layer, diagnostics, .. } =
-                self.contents(&self.document(path)?, occasion)?;
+            let FileContents { layer, diagnostics, .. } = self.discovered(path, occasion)?;
             config = config.layer(layer.with_diagnostics(diagnostics));
         }
         self.within_limit(config.layer(overrides))
     }
 
+    /// A host that points at our gateway has an entry for it, which that gateway must not start.
+    fn discovered(&self, path: &Path, occasion: Occasion<'_>) -> Result<FileContents, ConfigError> {
+        let contents = self.contents(&self.document(path)?, occasion)?;
+        let others = contents.layer.servers().iter().filter(|spec| !spec.runs_gateway());
+        Ok(FileContents { layer: contents.layer.with_only(others.cloned()), ..contents })
+    }
+
     fn found(&self, path: &Path, occasion: Occasion<'_>) -> FileContents {
-        let contents = self.document(path).and_then(|document| self.contents(&document, occasion));
-        contents.unwrap_or_else(|error| FileContents {
+        self.discovered(path, occasion).unwrap_or_else(|error| FileContents {
             diagnostics: error.diagnostics().to_vec(),
             ..FileContents::default()
         })

@@ -13,6 +13,7 @@ mod entry;
 mod env_file;
 mod explain;
 mod filter;
+mod gateway_entry;
 mod header;
 mod input;
 mod limits;
@@ -35,6 +36,8 @@ mod spec;
 mod template;
 mod text;
 mod variables;
+#[cfg(feature = "write")]
+mod write;
 
 use mcp_host_core::suggest;
 
@@ -64,3 +67,5 @@ pub use settings_file::{Pattern, Place, Setting, SettingsFile};
 pub use spec::ServerSpec;
 pub use text::decode_text;
 pub use variables::{Chain, ProcessEnvironment, Variables};
+#[cfg(feature = "write")]
+pub use write::{EditError, Export, NewServer};

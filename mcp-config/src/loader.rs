@@ -149,22 +149,27 @@ impl Loader {
         Document::load(&self.locate(path), self.limits)
     }
 
+    /// Its dialect, and whether it lies where that host keeps its files.
+    pub(crate) fn dialect_of(&self, document: &Document) -> (Dialect, bool) {
+        let path = document.source.path().map(|path| self.absolute(path));
+        let host =
+            path.as_deref().and_then(|it| self.user_dialect(it).or_else(|| Dialect::of_path(it)));
+        let dialect = self.dialect.or(host).unwrap_or_else(|| Dialect::of_shape(document));
+        (dialect, host == Some(dialect))
+    }
+
     pub(crate) fn contents(
         &self,
         document: &Document,
         occasion: Occasion<'_>,
     ) -> Result<FileContents, ConfigError> {
-        let path = document.source.path().map(|path| self.absolute(path));
-        let host =
-            path.as_deref().and_then(|it| self.user_dialect(it).or_else(|| Dialect::of_path(it)));
-        let dialect = self.dialect.or(host).unwrap_or_else(|| Dialect::of_shape(document));
+        let (dialect, is_in_place) = self.dialect_of(document);
         let mut folders = self.folders(document);
         if matches!(occasion, Occasion::FoundAlone) {
             folders.refuge = Some(self.folder(HOME).unwrap_or_else(|| folders.config.clone()));
         }
         let read = |document: &Document| {
-            let settings =
-                self.settings(document, dialect, host == Some(dialect), &folders, occasion);
+            let settings = self.settings(document, dialect, is_in_place, &folders, occasion);
             read_file(document, dialect, self.limits, folders.clone(), settings)
         };
         let mut contents = read(document)?;

@@ -78,7 +78,11 @@ impl Document {
         Self::read(source.path(), source.text().to_owned(), limits)
     }
 
-    fn read(path: Option<&Path>, text: String, limits: Limits) -> Result<Self, ConfigError> {
+    pub(crate) fn read(
+        path: Option<&Path>,
+        text: String,
+        limits: Limits,
+    ) -> Result<Self, ConfigError> {
         let text = text::normalize(text);
         let format = Format::of(path, &text);
         let mut log = Log::new(limits);

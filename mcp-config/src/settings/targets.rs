@@ -58,6 +58,11 @@ impl Targets {
         Some(())
     }
 
+    #[cfg(feature = "write")]
+    pub(crate) fn is_empty(&self) -> bool {
+        self.allowed.is_empty() && self.denied.is_empty()
+    }
+
     /// Why the server `name` at `endpoint` must not be used.
     pub(crate) fn refusal(&self, name: &str, endpoint: &Endpoint) -> Option<Diagnostic> {
         let denies =

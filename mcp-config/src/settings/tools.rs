@@ -45,6 +45,25 @@ impl Switch {
         matches(server, tool) || matches(&for_models(server), &for_models(tool))
     }
 
+    /// The globs over the tools of `server` that together match what this does.
+    #[cfg(feature = "write")]
+    pub(crate) fn tool_globs(&self, server: &str) -> Vec<String> {
+        let mut globs = Vec::new();
+        for server in [server, &for_models(server)] {
+            let prefix = server.to_owned() + self.separator;
+            let prefix = if self.is_on { prefix } else { prefix.to_lowercase() };
+            // The glob is cut wherever its head matches the prefix. A `*` at the cut is in both parts.
+            for (at, sign) in self.glob.char_indices() {
+                let head = &self.glob[..at + usize::from(sign == '*')];
+                let rest = self.glob[at..].to_owned();
+                if glob_matches(head, &prefix) && !rest.contains(APART) && !globs.contains(&rest) {
+                    globs.push(rest);
+                }
+            }
+        }
+        globs
+    }
+
     /// Whether it could match a tool of `server`.
     pub(crate) fn concerns(&self, server: &str) -> bool {
         let head = self.glob.split('*').next().unwrap_or_default().to_lowercase();
