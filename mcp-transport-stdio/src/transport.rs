@@ -1,5 +1,6 @@
 //! The stream transport on a child's pipes, tied to that child's life.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,14 +20,27 @@ use crate::stream::StreamTransport;
 const EXIT_TIME: Duration = Duration::from_secs(1);
 
 /// Starts an endpoint's command, and speaks to it over its stdin and stdout.
-#[derive(Clone, Debug, Default)]
-#[non_exhaustive]
-pub struct StdioConnector {}
+#[derive(Clone, Default)]
+pub struct StdioConnector {
+    on_spawn: Option<Arc<dyn Fn(u32) + Send + Sync>>,
+}
 
 impl StdioConnector {
-    /// A connector. It holds nothing.
+    /// A connector.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Hands the process id of each child to `report`, which must not block.
+    #[must_use]
+    pub fn on_spawn(self, report: impl Fn(u32) + Send + Sync + 'static) -> Self {
+        Self { on_spawn: Some(Arc::new(report)) }
+    }
+}
+
+impl fmt::Debug for StdioConnector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StdioConnector").finish_non_exhaustive()
     }
 }
 
@@ -41,6 +55,9 @@ impl Connector for StdioConnector {
                 TransportError::new(Delivery::NotSent, Cause::Io, "the endpoint has no command")
             })?;
             let (child, output, input) = ChildProcess::spawn(command, options.clone()).await?;
+            if let Some(report) = &self.on_spawn {
+                report(child.id());
+            }
             let child = Arc::new(child);
             let stream = StreamTransport::with_monitor(output, input, options, |channel, tasks| {
                 monitor(Arc::clone(&child), channel, tasks)

@@ -3,7 +3,7 @@ use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
-use mcp_config::{Config, Scope};
+use mcp_config::{Config, ResolvedServer, Scope};
 use mcp_host_core::{Authorizer, Connector};
 use parking_lot::Mutex;
 use serde_json::json;
@@ -11,12 +11,12 @@ use serde_json::value::RawValue;
 
 use super::Host;
 use super::host::Inner;
-use crate::identity::Handlers;
+use crate::identity::{Handlers, Identity};
 use crate::model::json::to_raw;
 use crate::model::{Limits, LogLevel};
 use crate::request::{Interceptor, Interceptors};
 use crate::trace::{Sink, Sinks, TraceEvent, WireRecord};
-use crate::upstream::{HostContext, HostSettings};
+use crate::upstream::{ConnectorWrapper, HostContext, HostSettings};
 
 /// Sets up a [`Host`]. Get one from [`Host::builder`].
 #[must_use]
@@ -25,6 +25,7 @@ pub struct HostBuilder {
     scope: Scope,
     limits: Limits,
     connectors: HashMap<String, Arc<dyn Connector>>,
+    wrapper: Option<ConnectorWrapper>,
     authorizer: Option<Arc<dyn Authorizer>>,
     handlers: Handlers,
     interceptors: Vec<Arc<dyn Interceptor>>,
@@ -42,6 +43,7 @@ impl HostBuilder {
             scope: Scope::new(),
             limits: Limits::default(),
             connectors: HashMap::new(),
+            wrapper: None,
             authorizer: None,
             handlers: Handlers::new(),
             interceptors: Vec::new(),
@@ -73,6 +75,18 @@ impl HostBuilder {
         let name = built_in_name(&type_name).map_or(type_name, str::to_owned);
         self.connectors.insert(name, Arc::new(connector));
         self
+    }
+
+    /// Has `wrap` stand in for the connectors of each new connection. Unlike a connector, it learns
+    /// which server that is, and for whom. It is given the connector that would be used otherwise.
+    pub fn wrap_connectors(
+        self,
+        wrap: impl Fn(&ResolvedServer, &Identity, Arc<dyn Connector>) -> Arc<dyn Connector>
+        + Send
+        + Sync
+        + 'static,
+    ) -> Self {
+        Self { wrapper: Some(Box::new(wrap)), ..self }
     }
 
     /// Sets where OAuth tokens come from. With the `oauth` feature, the default keeps them in
@@ -128,6 +142,7 @@ impl HostBuilder {
         connectors.extend(self.connectors);
         let context = HostContext::new(HostSettings {
             connectors: Arc::new(connectors),
+            wrapper: self.wrapper,
             authorizer: self.authorizer.or(authorizer),
             handlers: self.handlers,
             client_info: self.client_info,

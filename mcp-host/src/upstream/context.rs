@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use mcp_config::ResolvedServer;
 use mcp_host_core::{Authorizer, Connector, ReceiveLimits};
 use parking_lot::{Mutex, RwLock};
 use serde_json::value::RawValue;
@@ -22,9 +23,14 @@ use crate::trace::{Sinks, Tracer};
 /// Ending more sessions at once than this would risk running out of file descriptors.
 const CLOSING_SESSIONS: usize = 256;
 
+type Connectors = Arc<HashMap<String, Arc<dyn Connector>>>;
+pub(crate) type ConnectorWrapper =
+    Box<dyn Fn(&ResolvedServer, &Identity, Arc<dyn Connector>) -> Arc<dyn Connector> + Send + Sync>;
+
 /// What the builder was told.
 pub(crate) struct HostSettings {
-    pub(crate) connectors: Arc<HashMap<String, Arc<dyn Connector>>>,
+    pub(crate) connectors: Connectors,
+    pub(crate) wrapper: Option<ConnectorWrapper>,
     pub(crate) authorizer: Option<Arc<dyn Authorizer>>,
     pub(crate) handlers: Handlers,
     pub(crate) client_info: Arc<RawValue>,
@@ -32,6 +38,17 @@ pub(crate) struct HostSettings {
     pub(crate) log_level: Option<LogLevel>,
     pub(crate) sinks: Arc<Sinks>,
     pub(crate) limits: Limits,
+}
+
+impl HostSettings {
+    pub(super) fn connectors_for(&self, server: &ResolvedServer, caller: &Identity) -> Connectors {
+        let Some(wrap) = &self.wrapper else { return Arc::clone(&self.connectors) };
+        let wrapped = self
+            .connectors
+            .iter()
+            .map(|(kind, own)| (kind.clone(), wrap(server, caller, Arc::clone(own))));
+        Arc::new(wrapped.collect())
+    }
 }
 
 pub(crate) struct HostContext {

@@ -22,7 +22,7 @@ use std::time::Duration;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use connection::Connection;
-pub(crate) use context::{AgentContext, Forwarding, HostContext, HostSettings};
+pub(crate) use context::{AgentContext, ConnectorWrapper, Forwarding, HostContext, HostSettings};
 use credentials::Credentials;
 pub(crate) use headers::{PoolKey, RequestHeaders};
 pub(crate) use hooks::{Observer, Sender};

@@ -112,7 +112,7 @@ impl Upstream {
         // What one caller declares must not hold for a connection that others share.
         let own = caller.capabilities.clone().filter(|_| caller.handlers.is_some());
         let options = Options {
-            connectors: Arc::clone(&host.settings.connectors),
+            connectors: host.settings.connectors_for(&self.server, &sender.caller),
             endpoint: self.server.endpoint().clone(),
             pinned: self.server.protocol(),
             falls_back_to_sse: self.server.may_fall_back_to_sse(),

@@ -153,7 +153,6 @@ async fn send(
     round: Option<Option<&str>>,
     client: &Client,
 ) -> Result<UpstreamCall, Failure> {
-    let (subject, arguments) = (request.subject()?, &request.arguments);
     macro_rules! start {
         ($server:expr, $upstream:expr) => {{
             let mut upstream = $upstream;
@@ -164,6 +163,13 @@ async fn send(
             Ok(UpstreamCall::new($server, upstream, request, sending))
         }};
     }
+    if !matches!(request.method, Method::CallTool | Method::GetPrompt | Method::ReadResource)
+        && let Some(server) = client.transparent_server()?
+    {
+        let upstream = server.request(request.method_name(), request.params::<RawObject>()?);
+        return start!(Some(server), upstream);
+    }
+    let (subject, arguments) = (request.subject()?, &request.arguments);
     match request.method {
         Method::CallTool => {
             let (server, is_own_name) = locate_tool(subject, request, client).await?;

@@ -55,6 +55,11 @@ impl Client {
         Ok(self.state.only_server.as_deref().map(|id| self.caller.server(id)).transpose()?)
     }
 
+    /// The server that a transparent gateway stands in for.
+    pub(super) fn transparent_server(&self) -> Result<Option<Server>, Failure> {
+        if self.state.is_transparent { self.sole_server() } else { Ok(None) }
+    }
+
     /// The servers that are served and can be connected, in the config's order.
     pub(super) fn servers(&self) -> Result<Vec<Server>, Failure> {
         if let Some(server) = self.sole_server()? {

@@ -11,7 +11,7 @@ use mcp_host::protocol::{BoxFuture, Message, RequestId, RpcError};
 use serde::Deserialize;
 
 use super::client::Client;
-use super::{call, changes, handshake, lists, search, tasks};
+use super::{call, changes, handshake, lists, search, tasks, transparent};
 use crate::protocol::{Failure, Incoming, ListKind, Method, Reply, Request, wire};
 use crate::state::{Outcome, State};
 
@@ -95,6 +95,11 @@ async fn handle(id: &RequestId, request: &Request, client: &Client) -> Result<By
     let State { streams, requests, .. } = &*client.state;
     let bound = if request.method == Method::Listen { streams } else { requests };
     let _permit = bound.acquire(client.caller.agent_id(), 1)?;
+    if let Some(server) = client.transparent_server()?
+        && let Some(result) = Box::pin(transparent::handle(request, &server, client)).await
+    {
+        return client.count(wire::one_line(result?));
+    }
     // The others are boxed, to keep the future of every call small.
     match (request.method, ListKind::of(request.method)) {
         (Method::CallTool | Method::GetPrompt | Method::ReadResource, _) => {

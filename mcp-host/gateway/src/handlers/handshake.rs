@@ -57,6 +57,9 @@ pub(super) fn apply(request: &mut Request, client: &mut Client) -> Result<(), Fa
 
 /// Clients over HTTP share connections, which so declare every kind of question.
 pub(super) fn declare(capabilities: &Capabilities, own: Option<Caller>, client: &mut Client) {
+    if client.state.is_transparent {
+        return;
+    }
     if let Some(own) = own {
         client.caller = own;
     } else if client.is_operator {

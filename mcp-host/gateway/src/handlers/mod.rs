@@ -11,6 +11,7 @@ mod questions;
 mod resources;
 mod search;
 mod tasks;
+mod transparent;
 
 pub(crate) use self::changes::notify_session;
 pub(crate) use self::client::Client;

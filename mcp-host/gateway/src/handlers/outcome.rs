@@ -13,6 +13,9 @@ pub(super) fn result(
     request: &Request,
     client: &Client,
 ) -> String {
+    if client.state.is_transparent {
+        return raw.get().to_owned();
+    }
     let scrubbed;
     let mut result = RawObject::parse(raw).unwrap_or_default();
     // A tool that fails often repeats its request, with the operator's key in it.

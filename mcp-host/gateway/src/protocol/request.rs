@@ -22,6 +22,8 @@ const PROGRESS_TOKEN: &str = "progressToken";
 #[derive(Clone)]
 pub(crate) struct Request {
     pub(crate) method: Method,
+    /// The name of a method that we don't know.
+    other_method: Option<String>,
     /// For a legacy request, its session has the last word.
     pub(crate) version: ProtocolVersion,
     /// The tool's or prompt's name, the resource's URI, or the task's id.
@@ -92,6 +94,7 @@ impl Request {
         let Params { arguments, request_state, input_responses, task, .. } = params;
         Ok(Self {
             method,
+            other_method: (method == Method::Other).then(|| method_name.to_owned()),
             version,
             subject,
             arguments,
@@ -105,6 +108,10 @@ impl Request {
             mirrored: http.filter(|_| is_modern).map(mirrored::parameters),
             params: raw.filter(|_| method != Method::CallTool),
         })
+    }
+
+    pub(crate) fn method_name(&self) -> &str {
+        self.other_method.as_deref().unwrap_or(self.method.as_str())
     }
 
     pub(crate) fn is_modern(&self) -> bool {

@@ -30,6 +30,7 @@ pub struct GatewayBuilder {
     host: HostBuilder,
     only_server: Option<String>,
     search: Option<Search>,
+    is_transparent: bool,
     limits: Limits,
     trusted: Trusted,
     on_refused_token: Option<Hook>,
@@ -44,6 +45,7 @@ impl Gateway {
             host,
             only_server: None,
             search: None,
+            is_transparent: false,
             limits,
             trusted,
             on_refused_token: None,
@@ -144,6 +146,13 @@ impl GatewayBuilder {
         self
     }
 
+    /// Stands in for this server alone: with its name, revision and capabilities, its lists and
+    /// results as they are, and any method. Nothing is translated, so clients must speak its
+    /// revision. All share the connections of the caller that they are served as.
+    pub fn transparent(self, id: impl Into<String>) -> Self {
+        Self { is_transparent: true, ..self.only_server(id) }
+    }
+
     /// Changes the limits.
     pub fn limits(self, limits: Limits) -> Self {
         Self { limits, ..self }
@@ -175,7 +184,8 @@ impl GatewayBuilder {
     pub fn build(self) -> Result<Gateway, Error> {
         self.trusted.validate()?;
         let state = State::new(self.only_server, self.search, self.limits.clamped());
-        let state = Arc::new(State { on_refused_token: self.on_refused_token, ..state });
+        let Self { on_refused_token, is_transparent, .. } = self;
+        let state = Arc::new(State { on_refused_token, is_transparent, ..state });
         let host = self.host.handlers(state.refusals.clone()).server_log_level(LogLevel::Info);
         Ok(Gateway {
             host: host.build(),

@@ -47,6 +47,8 @@ impl std::fmt::Debug for Hook {
 /// All that a gateway's clients share, on whichever transport they come.
 pub(crate) struct State {
     pub(crate) only_server: Option<String>,
+    /// Whether that server is passed on as it is.
+    pub(crate) is_transparent: bool,
     /// Answers what servers ask outside any call, for clients that can't be asked then.
     pub(crate) refusals: mcp_host::Handlers,
     pub(crate) completions: Completions,
@@ -92,6 +94,7 @@ impl State {
             uri_owners: UriOwners::new(),
             on_refused_token: None,
             only_server,
+            is_transparent: false,
             limits,
         }
     }

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use futures_util::{FutureExt, TryFutureExt};
 use mcp_host::protocol::BoxFuture;
 use mcp_host::{
-    Error, ErrorKind, Progress, PromptResult, Question, ResourceResult, Server, Step, ToolResult,
+    Error, ErrorKind, Progress, PromptResult, Question, RawResult, ResourceResult, Server, Step,
+    ToolResult,
 };
 use serde::Serialize;
 use serde_json::value::RawValue;
@@ -60,6 +61,12 @@ impl Output for ToolResult {
 }
 
 impl Output for PromptResult {
+    fn into_raw(self) -> Box<RawValue> {
+        self.into_raw()
+    }
+}
+
+impl Output for RawResult {
     fn into_raw(self) -> Box<RawValue> {
         self.into_raw()
     }
