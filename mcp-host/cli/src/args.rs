@@ -3,16 +3,17 @@
 use std::ffi::OsString;
 use std::num::NonZeroU16;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use clap::builder::RangedU64ValueParser;
 use clap::error::{ContextKind, ContextValue};
 use clap::{Args, CommandFactory, FromArgMatches, Parser, Subcommand, ValueEnum, ValueHint};
 
-use crate::commands::LockArgs;
+use crate::commands::{AddArgs, LockArgs};
 use crate::failure::{Exit, Outcome, Problem};
 use crate::help::{self, EXAMPLES, STYLES};
 use crate::input;
-use crate::options::Options;
+use crate::options::{Options, duration};
 use crate::serve::ServeArgs;
 
 /// Check, call and serve the MCP servers in the config you already have
@@ -89,6 +90,27 @@ pub(crate) enum Command {
     },
     /// Record the servers' tool definitions for --lock, or compare them with the record
     Lock(LockArgs),
+    /// Keep servers up, so that later commands share them and their state
+    Start {
+        #[command(flatten)]
+        servers: Servers,
+        /// Close them after this long without use [default: 1h]
+        #[arg(long, value_name = "TIME", value_parser = duration)]
+        idle: Option<Duration>,
+    },
+    /// List the servers that are kept
+    Ps,
+    /// Close this config's kept servers of these names, or all that are kept
+    Stop(Servers),
+    /// Add a server to the file that -c names
+    Add(AddArgs),
+    /// Remove a server from the file that -c names
+    Remove {
+        /// The server's name
+        server: String,
+    },
+    /// Print the merged config as one file
+    Export,
     /// Serve the config as one MCP server, on stdio or HTTP
     Serve(ServeArgs),
     /// See it work, on servers that are built in
@@ -101,6 +123,9 @@ pub(crate) enum Command {
     /// Print the man page
     #[command(hide = true)]
     Man,
+    /// The background process of `start`
+    #[command(hide = true)]
+    KeepServers,
     /// The child process of `demo`
     #[command(hide = true)]
     DemoServer {
@@ -344,6 +369,8 @@ impl Command {
             Self::Status(servers)
             | Self::Lock(LockArgs { servers, .. })
             | Self::Tools(ToolsArgs { list: ListArgs { servers, .. }, .. })
+            | Self::Start { servers, .. }
+            | Self::Stop(servers)
             | Self::Resources(ListArgs { servers, .. })
             | Self::Prompts(ListArgs { servers, .. }) => {
                 servers.names.iter().map(String::as_str).collect()

@@ -1,5 +1,7 @@
 //! The frame of every command that connects: set a host up, do the work, and always clean up.
 
+use std::time::Duration;
+
 use mcp_host::config::{Level, State};
 use mcp_host::{Caller, Config, Handlers, Host, Listing, Server, Tool};
 use serde_json::Value;
@@ -23,6 +25,7 @@ pub(crate) struct Needs<'a> {
     /// Whether servers may put questions to that person.
     pub(crate) takes_questions: bool,
     pub(crate) governance: Governance,
+    pub(crate) kept: Kept,
 }
 
 /// What `--rules`, `--lock` and `--audit` do.
@@ -34,10 +37,29 @@ pub(crate) enum Governance {
     None,
 }
 
+/// What a command wants of the servers that stay up between commands.
+#[derive(Clone, Copy, PartialEq, Eq)]
+#[cfg_attr(not(unix), allow(dead_code))]
+pub(crate) enum Kept {
+    Use,
+    /// Also to hear every notification.
+    Watch,
+    Start {
+        idle: Option<Duration>,
+    },
+}
+
 impl<'a> Needs<'a> {
     pub(crate) fn servers(servers: &'a [String]) -> Self {
         let governance = Governance::Enforced;
-        Self { servers, login: Login::Never, asks: true, takes_questions: true, governance }
+        Self {
+            servers,
+            login: Login::Never,
+            asks: true,
+            takes_questions: true,
+            governance,
+            kept: Kept::Use,
+        }
     }
 
     /// A server may list more for a client that takes questions, and no list should depend on
@@ -84,11 +106,23 @@ pub(crate) fn run(
         let scope = scope.inputs(inputs);
         let handlers =
             if asks && needs.takes_questions { questions::handlers() } else { Handlers::new() };
+        #[cfg(unix)]
+        let _lease = match needs.kept {
+            Kept::Start { .. } => Some(crate::kept::Lease::take().await?),
+            _ => None,
+        };
         let started = context.session(config.clone(), scope, needs.login, |host| {
             let host = match (needs.governance, control) {
                 (Governance::DryRun, it) => host.interceptor(DryRun(it.unwrap_or_default())),
                 (_, Some(control)) => host.interceptor(control),
                 (_, None) => host,
+            };
+            #[cfg(unix)]
+            let host = match needs.login {
+                Login::Never => {
+                    crate::kept::connect_through(host, needs.kept, &context.options, &config)
+                }
+                _ => host,
             };
             Ok(host.handlers(answers.over(handlers)).build())
         })?;

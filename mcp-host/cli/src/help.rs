@@ -16,6 +16,8 @@ const GROUPS: &[(&str, &[&str])] = &[
     ("See what servers offer", &["tools", "search", "describe", "resources", "prompts"]),
     ("Use them", &["call", "read", "prompt", "batch", "login", "logout"]),
     ("Develop a server", &["request", "watch"]),
+    ("Keep them up", &["start", "ps", "stop"]),
+    ("Edit a config", &["add", "remove", "export"]),
     ("Serve them", &["serve"]),
 ];
 

@@ -15,6 +15,8 @@ mod help;
 #[cfg(target_os = "linux")]
 mod init;
 mod input;
+#[cfg(unix)]
+mod kept;
 mod logging;
 mod login;
 mod missing_inputs;

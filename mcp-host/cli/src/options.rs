@@ -30,7 +30,7 @@ pub(crate) struct Options {
     #[arg(long, value_name = "'COMMAND ARG…'", global = true, help_heading = CONFIG)]
     pub(crate) stdio: Option<String>,
 
-    /// A variable for the server of --stdio. A bare NAME passes ours on
+    /// A variable for the server of --stdio or `add`. A bare NAME passes ours on
     #[arg(long, value_name = "NAME[=VALUE]", global = true, help_heading = CONFIG)]
     pub(crate) env: Vec<String>,
 
@@ -65,7 +65,7 @@ pub(crate) struct Options {
     #[arg(long, global = true, help_heading = AGENT)]
     pub(crate) passthrough: bool,
 
-    /// A header of the caller, or a configured header of a URL that stands for SERVER
+    /// A header of the caller, or a configured header of a URL that stands for SERVER or is added
     #[arg(short = 'H', long, value_name = "'Name: value'", global = true, help_heading = AGENT)]
     pub(crate) header: Vec<String>,
 

@@ -3,8 +3,10 @@
 mod cases;
 mod configs;
 mod conformance;
+mod edits;
 mod governed;
 mod ignored_tests;
+mod kept;
 mod lint;
 mod oidc_provider;
 mod providers;
@@ -18,6 +20,12 @@ use crate::steps::Step;
 pub(crate) const CHECKS: &[Step] = &[
     Step { name: "servers", about: "list and call tools on real servers", run: servers::check },
     Step { name: "configs", about: "read real config files of other hosts", run: configs::check },
+    Step { name: "edits", about: "edit and export copies of those files", run: edits::check },
+    Step {
+        name: "kept",
+        about: "a real server keeps its state between commands",
+        run: kept::check,
+    },
     Step {
         name: "conformance-client",
         about: "the official suite, on the library",

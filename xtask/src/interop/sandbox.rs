@@ -42,6 +42,7 @@ impl Sandbox {
         let mut command = Command::new(program.as_ref());
         command.current_dir(&self.dir).env_clear();
         command.env("PATH", &self.path).env("HOME", self.dir.join("home")).env("NO_COLOR", "1");
+        command.env("XDG_RUNTIME_DIR", &self.dir);
         command
     }
 

@@ -1,4 +1,4 @@
-//! The wall time of one call from a shell, the server's start included.
+//! The wall time of one call from a shell, with the server's start or to one that is kept.
 
 use std::process::{Command, Stdio};
 
@@ -38,6 +38,39 @@ pub(crate) fn python_call(report: &mut Report) -> Result<()> {
     let sides = race([vec![mcp_host(&sandbox, &entry, 1)?], vec![alone]], ROUNDS)?;
     show(&sides);
     report.at_most(1.25, sides[0].over(&sides[1]), &sides[1].name);
+    Ok(())
+}
+
+pub(crate) fn kept_call(report: &mut Report) -> Result<()> {
+    let (kept, unkept) = (Sandbox::new()?, Sandbox::new()?);
+    let (python, script) = (program_path("MCP_PEER_PYTHON")?, peer_script("echo_server.py"));
+    let entry = json!({"command": python, "args": [script], "lifecycle": "keep-alive"});
+    let (mut ours, mut theirs) = (mcp_host(&kept, &entry, 10)?, mcporter(&kept, &entry)?);
+    let mut without = mcp_host(&unkept, &entry, 1)?;
+    ours.name = "mcp-host call, after start".into();
+    theirs.name = "mcporter with keep-alive".into();
+    without.name = "mcp-host call, without start".into();
+    let run = |program, config, words: &[&str]| {
+        let output =
+            on_node(&kept, program)?.arg("--config").arg(kept.path(config)).args(words).output()?;
+        ensure!(output.status.success(), "{words:?} failed: {output:?}");
+        Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+    };
+    let measure = || {
+        run("MCP_HOST_BIN", "mcp-host.json", &["start"])?;
+        let sides = race([vec![ours], vec![without], vec![theirs]], ROUNDS)?;
+        let status = run("MCP_PEER_MCPORTER", "mcporter.json", &["daemon", "status"])?;
+        ensure!(status.contains("bench: connected"), "mcporter did not keep its server: {status}");
+        Ok(sides)
+    };
+    let sides = measure();
+    run("MCP_HOST_BIN", "mcp-host.json", &["stop"])?;
+    run("MCP_PEER_MCPORTER", "mcporter.json", &["daemon", "stop"])?;
+    let sides = sides?;
+    show(&sides);
+    report.at_least(50.0, sides[1].over(&sides[0]), &sides[1].name);
+    report.begin("kept_call_mcporter");
+    report.at_least(20.0, sides[2].over(&sides[0]), &sides[2].name);
     Ok(())
 }
 

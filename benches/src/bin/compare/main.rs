@@ -24,7 +24,7 @@ use crate::report::Report;
 
 type Benchmark = fn(&mut Report) -> Result<()>;
 
-const BENCHMARKS: [(&str, Benchmark); 18] = [
+const BENCHMARKS: [(&str, Benchmark); 19] = [
     ("interp_once", interp::once),
     ("interp_compiled", interp::compiled),
     ("stdio_sequential", calls::stdio_sequential),
@@ -32,6 +32,7 @@ const BENCHMARKS: [(&str, Benchmark); 18] = [
     ("http", calls::http),
     ("large_result", calls::large_result),
     ("cli_call", cli::native_call),
+    ("kept_call", cli::kept_call),
     ("gateway_vs_fastmcp", gateway::versus_fastmcp),
     ("gateway_vs_nginx", gateway::versus_nginx),
     ("list_cached", gateway::list::cached),

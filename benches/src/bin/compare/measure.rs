@@ -29,7 +29,7 @@ impl Sample {
 
 /// One program, at one choice of settings.
 pub(crate) struct Side<'a> {
-    name: String,
+    pub(crate) name: String,
     sample: Box<dyn FnMut() -> Result<Sample> + 'a>,
 }
 

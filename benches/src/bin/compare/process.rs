@@ -35,6 +35,7 @@ impl Sandbox {
     pub(crate) fn command(&self, program: impl AsRef<OsStr>) -> Command {
         let mut command = Command::new(program);
         command.env_clear().env("HOME", self.0.path()).current_dir(self.0.path());
+        command.env("XDG_RUNTIME_DIR", self.0.path());
         command.envs(env::var_os("PATH").map(|path| ("PATH", path)));
         command
     }

@@ -6,8 +6,11 @@ mod check;
 mod check_agents;
 mod demo;
 mod describe;
+mod edit;
 mod explain;
 mod inventory;
+#[cfg(unix)]
+mod kept;
 mod list;
 mod lock;
 mod manual;
@@ -20,6 +23,7 @@ mod watch;
 
 use mcp_host::Prompt;
 
+pub(crate) use self::edit::AddArgs;
 pub(crate) use self::lock::LockArgs;
 use crate::args::Command;
 use crate::cache;
@@ -57,6 +61,21 @@ fn dispatch(command: &Command, context: &Context) -> Outcome {
         Command::Login { server, no_browser } => auth::login(context, server, *no_browser),
         Command::Logout { server } => auth::logout(context, server),
         Command::Lock(args) => lock::run(context, args),
+        #[cfg(unix)]
+        Command::Start { servers, idle } => kept::start(context, servers, *idle),
+        #[cfg(unix)]
+        Command::Ps => kept::ps(context),
+        #[cfg(unix)]
+        Command::Stop(servers) => kept::stop(context, servers),
+        #[cfg(unix)]
+        Command::KeepServers => crate::kept::run_background(),
+        #[cfg(not(unix))]
+        Command::Start { .. } | Command::Ps | Command::Stop(_) | Command::KeepServers => {
+            Err(crate::failure::Problem::usage("servers can be kept only on Unix").into())
+        }
+        Command::Add(args) => edit::add(context, args),
+        Command::Remove { server } => edit::remove(context, server),
+        Command::Export => edit::export(context),
         Command::Serve(args) => crate::serve::run(args, context),
         Command::Demo => demo::run(context),
         Command::DemoServer { words } => demo::serve_stdio(words),

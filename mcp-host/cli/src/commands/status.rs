@@ -18,7 +18,12 @@ use crate::ui::{self, Progress, Table};
 type Measure = Option<(usize, Duration)>;
 
 pub(super) fn run(context: &Context, Servers { names }: &Servers) -> Outcome {
-    client::run(context, Needs::lists(names), async |client| {
+    report(context, Needs::lists(names))
+}
+
+pub(super) fn report(context: &Context, needs: Needs<'_>) -> Outcome {
+    let names = needs.servers;
+    client::run(context, needs, async |client| {
         let servers = client.servers(names)?;
         let progress = Progress::start("Connecting");
         let visits = join_all(servers.iter().map(|server| measure(client, server))).await;

@@ -9,7 +9,7 @@ use mcp_host::{ErrorKind, Notification, Notifications, Server, ServerState};
 use serde::Serialize;
 
 use super::request::explained;
-use crate::client::{self, Needs};
+use crate::client::{self, Kept, Needs};
 use crate::context::Context;
 use crate::failure::{Exit, Outcome};
 use crate::ui;
@@ -26,7 +26,7 @@ struct Line<'a> {
 }
 
 pub(super) fn run(context: &Context, name: &String, uris: &[String]) -> Outcome {
-    client::run(context, Needs::server(name), async |client| {
+    client::run(context, Needs { kept: Kept::Watch, ..Needs::server(name) }, async |client| {
         let server = client.server(&client.caller()?, name)?;
         let notifications = server.notifications();
         let subscribing = async {

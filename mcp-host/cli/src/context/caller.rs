@@ -45,7 +45,7 @@ impl Context {
         Ok(Some(metadata))
     }
 
-    pub(super) fn headers(&self) -> Result<Vec<(&str, &str)>, Problem> {
+    pub(crate) fn headers(&self) -> Result<Vec<(&str, &str)>, Problem> {
         let mut headers: Vec<(&str, &str)> = Vec::new();
         for line in &self.options.header {
             let (name, value) =

@@ -33,7 +33,11 @@ impl Context {
             if project { loader.discover_with_project()? } else { loader.discover()? }
         } else {
             let found = if project { loader.project_files() } else { Vec::new() };
-            loader.load_all(found.iter().chain(&named))?
+            let config = loader.load_all(found.iter().chain(&named))?;
+            let is_found =
+                |spec: &ServerSpec| found.iter().any(|file| spec.file() == Some(file.as_path()));
+            let gateways = config.servers().iter().filter(|it| is_found(it) && it.runs_gateway());
+            gateways.fold(config.clone(), |config, spec| config.without_server(spec.id()))
         };
         if let Some(spec) = self.stdio_server()? {
             config = config.with_server(spec);
@@ -59,7 +63,7 @@ impl Context {
         self.options.stdio.is_some() || self.url.is_some()
     }
 
-    fn loader(&self) -> Loader {
+    pub(crate) fn loader(&self) -> Loader {
         self.options.dialect.into_iter().fold(Loader::new(), Loader::dialect)
     }
 

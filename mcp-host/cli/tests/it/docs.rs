@@ -27,13 +27,13 @@ fn shell(sandbox: &Sandbox, line: &str) -> Command {
         format!("{}:{programs}:{}", sandbox.path("").display(), std::env::var("PATH").unwrap());
     let mut shell = Command::new("sh");
     shell.args(["-c", line]).current_dir(sandbox.path("")).env_clear();
-    shell.env("PATH", path).env("HOME", sandbox.home());
+    shell.env("PATH", path).env("HOME", sandbox.home()).env("XDG_RUNTIME_DIR", sandbox.home());
     shell
 }
 
 /// Runs a page's `console` examples on the first config that it shows, and counts them.
 fn run_console_examples(sandbox: &Sandbox, page: &str) -> usize {
-    sandbox.write("mcp.json", blocks(page, "json")[0]);
+    sandbox.write("mcp.json", blocks(page, "json").first().unwrap_or(&"{}"));
     let examples = format!("\n{}", blocks(page, "console").concat());
     let examples: Vec<_> = examples.split("\n$ ").skip(1).collect();
     for example in &examples {
@@ -60,6 +60,8 @@ fn the_examples_of_the_manual_print_what_it_shows() {
     sandbox.write_script("npx", "exit 1");
     assert!(run_console_examples(&sandbox, &page("docs/command-line.md")) > 5);
     assert!(run_console_examples(&sandbox, &page("docs/configuration.md")) > 0);
+    assert!(run_console_examples(&sandbox, &page("docs/kept-servers.md")) > 3);
+    assert!(run_console_examples(&Sandbox::new(), &page("docs/editing.md")) > 5);
 }
 
 #[test]

@@ -16,9 +16,12 @@ mod develop;
 mod discovery;
 #[cfg(unix)]
 mod docs;
+mod edit;
 #[cfg(unix)]
 mod ending;
 mod init;
+#[cfg(unix)]
+mod kept;
 mod listing;
 mod login;
 mod records;

@@ -67,6 +67,7 @@ impl Sandbox {
         command.args(shlex::split(line).unwrap()).current_dir(self.path("")).env_clear();
         let kept = |name| Some((name, std::env::var_os(name)?));
         command.envs(["PATH", "SYSTEMROOT"].into_iter().filter_map(kept));
+        command.env("XDG_RUNTIME_DIR", self.home());
         command
             .envs(["HOME", "USERPROFILE", "APPDATA", "LOCALAPPDATA"].map(|it| (it, self.home())));
         command
