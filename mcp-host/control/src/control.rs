@@ -94,19 +94,18 @@ impl Control {
 
     async fn run(&self, mut invocation: Invocation<'_>) -> Result<Outcome, Error> {
         self.normalize(&mut invocation)?;
-        let mut grant = self.rounds.redeem(&mut invocation).unwrap_or_else(|| Grant {
-            call_id: call::new_id(),
-            is_paid: false,
-            approval: None,
-        });
+        let mut grant =
+            self.rounds.redeem(&mut invocation).unwrap_or_else(|| Grant::new(call::new_id()));
+        // A completion comes with each key that is typed, so it is neither charged nor recorded.
+        let is_completion = invocation.method() == COMPLETE;
+        grant.is_paid |= is_completion;
         let mut entry = Entry::new(self.audit.as_ref(), &invocation, &grant.call_id);
         let in_flight = match self.admit(&mut invocation, &mut grant, &mut entry).await {
             Ok(in_flight) => in_flight,
             Err(error) => return Err(entry.refused(error).await),
         };
         match &grant.approval {
-            // One comes with each key that is typed.
-            None if invocation.method() == COMPLETE => entry.discard(),
+            None if is_completion => entry.discard(),
             approval => entry.allowed(approval.as_ref().and_then(|it| it.by.as_deref())).await?,
         }
         let binding = invocation.returns_input().then(|| Binding::of(&invocation));
@@ -123,7 +122,7 @@ impl Control {
 
     /// Makes what is judged and recorded the very text that is sent.
     fn normalize(&self, invocation: &mut Invocation) -> Result<(), Error> {
-        // A completion may name a template, which is no URI and must stay as it is.
+        // A completion may name a template, which the server knows only as it is written.
         if self.judge.rules.is_some()
             && invocation.kind() == Some(ItemKind::Resource)
             && let Some(uri) = invocation.name()
@@ -191,9 +190,14 @@ impl Interceptor for Control {
         if !DISCOVERY.contains(&invocation.method()) {
             return Box::pin(self.run(invocation));
         }
-        match invocation.name().map(|_| self.judge.check_lookup(&invocation)) {
-            Some(Err(hidden)) => Box::pin(std::future::ready(Err(hidden))),
-            _ => invocation.proceed(),
+        let checked = match invocation.name() {
+            Some(_) => self.judge.check_lookup(&invocation),
+            None => self.judge.check_server(&invocation),
+        };
+        match checked {
+            Ok(()) => invocation.proceed(),
+            // A server that is denied is no failure in a catalogue.
+            Err(hidden) => Box::pin(std::future::ready(invocation.empty_list().ok_or(hidden))),
         }
     }
 

@@ -36,9 +36,11 @@ impl Judge {
         self.check_name(invocation)?;
         let mut decision = None;
         if let Some(rules) = &self.rules {
-            // A completion has no arguments yet.
-            let how = if invocation.method() == COMPLETE { Rules::at_best } else { Rules::decide };
-            decision = Some(self.with_hints(invocation, |request| how(rules, request)).await?);
+            decision = Some(if invocation.method() == COMPLETE {
+                decide_completion(rules, invocation)
+            } else {
+                self.with_hints(invocation, |request| rules.decide(request)).await?
+            });
         }
         let is_denied = decision.as_ref().is_some_and(|it| it.effect == Effect::Deny);
         if !is_denied && self.pins.is_some() && invocation.kind() == Some(ItemKind::Tool) {
@@ -60,6 +62,14 @@ impl Judge {
         match self.rules.as_ref().map(|rules| rules.at_best(&request_of(invocation))) {
             Some(Ok(decision)) if decision.effect == Effect::Deny => Err(denial(&decision, None)),
             _ => Ok(()),
+        }
+    }
+
+    /// Refuses to connect to a server of which the caller may use nothing.
+    pub(crate) fn check_server(&self, invocation: &Invocation) -> Result<(), Error> {
+        match self.rules.as_ref().and_then(|rules| rules.denies_server(&request_of(invocation))) {
+            Some(decision) => Err(denial(&decision, None)),
+            None => Ok(()),
         }
     }
 
@@ -154,6 +164,28 @@ impl Pins {
             warned.insert(warning);
         }
     }
+}
+
+/// A completion follows its prompt or resource, and nobody is asked about each key that is typed.
+fn decide_completion<'r>(rules: &'r Rules, invocation: &Invocation) -> Decision<'r> {
+    let name = invocation.name().unwrap_or_default();
+    let (uri, mut request) = (normalize_uri(name), request_of(invocation));
+    let is_blank = |char: char| "{}".contains(char) || char.is_ascii_whitespace();
+    request.arguments = None;
+    if invocation.kind() == Some(ItemKind::Resource) {
+        request.subject = Subject::Resource(&uri);
+    } else if let Some(chosen) = invocation.context_arguments()
+        && !matches!(chosen.get().trim_matches(is_blank), "" | "null")
+    {
+        request.arguments = Some(chosen);
+    }
+    let how = if request.arguments.is_some() { Rules::decide } else { Rules::at_best };
+    let mut decision = how(rules, &request).expect("only tools have hints");
+    if decision.effect == Effect::Ask {
+        decision.effect = Effect::Deny;
+        decision.reason = Some("what needs approval has no completions".into());
+    }
+    decision
 }
 
 /// The error for `decision`, with what came of asking if it was an `ask`.

@@ -16,12 +16,28 @@ const PREFIX: &str = "mcp-host-round.";
 /// A round that is forgotten is judged as a new call.
 const KEPT: usize = 16_384;
 const LIFETIME: Duration = Duration::from_secs(3600);
+/// The further rounds that one grant covers.
+const ROUNDS: u32 = 32;
 
 /// What a call has been granted so far.
 pub(crate) struct Grant {
     pub(crate) call_id: String,
     pub(crate) is_paid: bool,
     pub(crate) approval: Option<Verdict>,
+    /// How often it has been sealed.
+    rounds: u32,
+    /// Set when it is first sealed.
+    expires: Option<Instant>,
+}
+
+impl Grant {
+    pub(crate) fn new(call_id: String) -> Self {
+        Self { call_id, is_paid: false, approval: None, rounds: 0, expires: None }
+    }
+
+    fn is_valid(&self) -> bool {
+        self.rounds <= ROUNDS && self.expires.is_some_and(|end| end > Instant::now())
+    }
 }
 
 #[derive(Default)]
@@ -36,7 +52,6 @@ struct Open {
 struct Round {
     /// Of the call and the whole state.
     seal: [u8; 32],
-    expires: Instant,
     grant: Grant,
 }
 
@@ -76,8 +91,8 @@ impl Rounds {
         invocation.set_request_state(parts.next());
         let seal = Binding::of(invocation).seal(&state);
         let mut open = self.0.lock();
-        open.by_number.get(&number).filter(|it| it.seal == seal && it.expires > Instant::now())?;
-        open.by_number.remove(&number).map(|round| round.grant)
+        open.by_number.get(&number).filter(|it| it.seal == seal)?;
+        open.by_number.remove(&number).map(|round| round.grant).filter(Grant::is_valid)
     }
 
     /// `interim` with a ticket for the next round.
@@ -85,7 +100,7 @@ impl Rounds {
         &self,
         interim: &RawValue,
         binding: Binding,
-        grant: Grant,
+        mut grant: Grant,
     ) -> Result<Outcome, Error> {
         let mut secret = [0; 16];
         getrandom::fill(&mut secret).map_err(|error| {
@@ -100,7 +115,9 @@ impl Rounds {
         };
         let (secret, own) = (u128::from_le_bytes(secret), own.unwrap_or_default());
         let state = format!("{PREFIX}{number}.{secret:x}{own}");
-        let round = Round { seal: binding.seal(&state), expires: Instant::now() + LIFETIME, grant };
+        grant.rounds += 1;
+        grant.expires.get_or_insert_with(|| Instant::now() + LIFETIME);
+        let round = Round { seal: binding.seal(&state), grant };
         let _ = result.insert("requestState", &state);
         let mut open = self.0.lock();
         open.by_number.insert(number, round);

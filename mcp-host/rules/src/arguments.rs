@@ -9,6 +9,8 @@ use mcp_config::Pattern;
 use mcp_host_core::RawObject;
 use serde_json::value::RawValue;
 
+use crate::width;
+
 /// All that one rule asks of one argument.
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Argument {
@@ -53,6 +55,9 @@ pub(crate) enum Quantifier {
 pub(crate) type Doubt = &'static str;
 
 const WRONG_TYPE: Doubt = "has the wrong type";
+/// Each element or member takes about 100 bytes while it is judged.
+const WIDEST: usize = 10_000;
+const TOO_WIDE: Doubt = "is, or is in, an array or object of more than 10,000 items";
 
 /// A JSON value that is parsed one level at a time, and only once for all rules.
 pub(crate) struct Node {
@@ -159,6 +164,9 @@ fn fold(key: &str) -> impl Iterator<Item = char> {
 fn parse(raw: &RawValue) -> Result<Parsed, Doubt> {
     if let Some(scalar) = Scalar::parse(raw.get()) {
         return Ok(Parsed::Scalar(scalar));
+    }
+    if width::exceeds(raw.get(), WIDEST) {
+        return Err(TOO_WIDE);
     }
     if raw.get().starts_with('[') {
         let items: Vec<&RawValue> = serde_json::from_str(raw.get()).or(Err(WRONG_TYPE))?;

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::conditions::Fit;
 use crate::ledger::Ledger;
-use crate::request::{HintsNeeded, Request};
+use crate::request::{HintsNeeded, Request, Subject};
 use crate::rules::{Rules, Terms};
 
 /// Nobody knows when a call in flight will end.
@@ -83,11 +83,16 @@ impl Budgets {
 impl Budget {
     fn key(&self, request: &Request) -> u64 {
         let [agent, user, server, tool] = self.terms.per;
+        // A caller can spell one resource in endless ways.
+        let subject = match request.subject {
+            Subject::Resource(_) | Subject::Template(_) => Subject::Resource(""),
+            named => named,
+        };
         self.hasher.hash_one((
             agent.then_some(request.agent),
             user.then_some(request.user.map(|(id, _)| id)),
             (server || tool).then_some(request.server),
-            tool.then_some(request.subject),
+            tool.then_some(subject),
         ))
     }
 }

@@ -42,14 +42,7 @@ pub(crate) enum Fit {
 impl Conditions {
     /// Hints come last, so that nobody starts a server to learn what does not matter.
     pub(crate) fn fit(&self, request: &Request) -> Result<Fit, HintsNeeded> {
-        let user = request.user;
-        let is_for_caller = holds(&self.servers, Some(request.server))
-            && holds(&self.agents, request.agent)
-            && holds(&self.users, user.map(|(id, _)| id))
-            && self.claims.as_ref().is_none_or(|wanted| {
-                user.is_some_and(|(_, claims)| wanted.iter().all(|claim| claim.is_in(claims)))
-            });
-        if !is_for_caller {
+        if !self.fit_caller(request) {
             return Ok(Fit::No);
         }
         let fit = self.fit_subject(request.subject);
@@ -59,6 +52,17 @@ impl Conditions {
         let hints = request.hints.ok_or(HintsNeeded)?;
         let mut pairs = self.hints.iter().zip(hints.0);
         Ok(pairs.all(|(wanted, hint)| wanted.is_none_or(|it| it == hint)).into())
+    }
+
+    /// Whether those on the server, the agent and the user hold.
+    pub(crate) fn fit_caller(&self, request: &Request) -> bool {
+        let user = request.user;
+        holds(&self.servers, Some(request.server))
+            && holds(&self.agents, request.agent)
+            && holds(&self.users, user.map(|(id, _)| id))
+            && self.claims.as_ref().is_none_or(|wanted| {
+                user.is_some_and(|(_, claims)| wanted.iter().all(|claim| claim.is_in(claims)))
+            })
     }
 
     fn fit_subject(&self, subject: Subject) -> Fit {

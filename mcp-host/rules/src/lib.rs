@@ -10,6 +10,7 @@ mod request;
 mod rules;
 mod schema;
 mod uri;
+mod width;
 
 pub use budgets::{Budgets, Charge, Exceeded, InFlight};
 pub use request::{Hints, HintsNeeded, Request, Subject};

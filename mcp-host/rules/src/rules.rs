@@ -162,6 +162,20 @@ impl Rules {
         })
     }
 
+    /// The denial that this caller gets from this server whatever the subject, if that is certain.
+    pub fn denies_server(&self, request: &Request) -> Option<Decision<'_>> {
+        for rule in self.rules.iter().filter(|rule| rule.conditions.fit_caller(request)) {
+            if rule.effect != Effect::Deny {
+                return None;
+            }
+            let is_narrow = rule.conditions.names_subjects() || rule.conditions.tests_hints();
+            if !is_narrow && rule.arguments.is_empty() {
+                return Some(rule.decision());
+            }
+        }
+        (self.default == Effect::Deny).then(|| self.by_default())
+    }
+
     /// Who is asked, and for how long.
     pub fn approval(&self) -> &Approval {
         &self.approval

@@ -63,6 +63,12 @@ impl Caller {
         request::run(state, &host.0.interceptors, identity, operation).await
     }
 
+    /// A number that changes when a reload replaces the host's interceptors. A list that was kept
+    /// from before may show what they now hide.
+    pub fn interceptors_version(&self) -> u64 {
+        self.host().0.interceptors.version()
+    }
+
     /// The same caller, standing for `user`. Interceptors and questions are told who that is.
     #[must_use]
     pub fn with_user(&self, user: User) -> Self {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use mcp_host_core::{BoxFuture, RawObject};
 use parking_lot::RwLock;
@@ -17,8 +18,8 @@ use crate::model::{Error, Item, ItemKind, Step, Tool, classify, reports_error};
 /// Sees every request, and may refuse it, answer it, change it, or go on and see the outcome.
 ///
 /// It runs once for a request, outside retries and time-outs, and holds no connection meanwhile. If
-/// the server's entry is replaced before the request is sent, it gets an error from
-/// [`proceed`](Invocation::proceed), and then sees the request again under the new entry.
+/// the server's entry is replaced before the request is sent, or the interceptors are while it waits
+/// in one, [`proceed`](Invocation::proceed) gives an error and the request starts again.
 pub trait Interceptor: Send + Sync + 'static {
     /// Handles one request. To let it go on, return what [`Invocation::proceed`] gives.
     fn intercept<'a>(&'a self, invocation: Invocation<'a>)
@@ -46,11 +47,24 @@ pub(crate) struct Interceptors {
     /// The builder's, which come first and stay.
     fixed: Vec<Arc<dyn Interceptor>>,
     current: RwLock<Chain>,
+    /// It changes only under the lock of `current`.
+    version: AtomicU64,
 }
 
 impl Interceptors {
     pub(crate) fn new(fixed: Vec<Arc<dyn Interceptor>>) -> Self {
-        Self { current: RwLock::new(chain(fixed.clone())), fixed }
+        Self { current: RwLock::new(chain(fixed.clone())), fixed, version: AtomicU64::new(0) }
+    }
+
+    pub(crate) fn version(&self) -> u64 {
+        self.version.load(Ordering::SeqCst)
+    }
+
+    pub(super) fn are(&self, snapshot: &Chain) -> bool {
+        match (&*self.current.read(), snapshot) {
+            (Some(current), Some(snapshot)) => Arc::ptr_eq(current, snapshot),
+            (current, snapshot) => current.is_none() && snapshot.is_none(),
+        }
     }
 
     pub(super) fn snapshot<T>(&self, table: impl FnOnce() -> T) -> (T, Chain) {
@@ -68,6 +82,7 @@ impl Interceptors {
         swap_tables();
         if let Some(reloaded) = reloaded {
             *current = chain([self.fixed.clone(), reloaded].concat());
+            self.version.fetch_add(1, Ordering::SeqCst);
         }
     }
 }
@@ -76,11 +91,16 @@ fn chain(all: Vec<Arc<dyn Interceptor>>) -> Chain {
     (!all.is_empty()).then(|| all.into())
 }
 
-pub(super) async fn intercept(routed: Routed<'_>) -> Result<Response, Error> {
+pub(super) async fn intercept(
+    routed: Routed<'_>,
+    in_force: &Interceptors,
+) -> Result<Response, Error> {
     let upstream = Arc::clone(&routed.upstream);
     let outcome = match routed.interceptors.clone() {
         None => finish(routed).await,
-        Some(chain) => Box::pin(Invocation::start(routed, &chain)).await.map(|outcome| outcome.0),
+        Some(chain) => {
+            Box::pin(Invocation::start(routed, &chain, in_force)).await.map(|outcome| outcome.0)
+        }
     };
     outcome.map_err(|error| {
         error.with(|it| it.server = it.server.take().or(Some(upstream.id().to_owned())))

@@ -8,10 +8,10 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 
 use super::route::Routed;
-use super::{Interceptor, Outcome, intercept, permit};
+use super::{Action, Interceptor, Interceptors, Outcome, Response, intercept, permit};
 use crate::identity::{Identity, Question};
 use crate::limiter::Permit;
-use crate::model::json::object;
+use crate::model::json::{member, object};
 use crate::model::{Error, ErrorKind, ItemKind, Tool};
 use crate::upstream::Freshness;
 
@@ -20,6 +20,7 @@ pub struct Invocation<'a> {
     routed: Routed<'a>,
     /// The interceptors that have not seen it yet.
     rest: &'a [Arc<dyn Interceptor>],
+    in_force: &'a Interceptors,
     waiting: Permit,
 }
 
@@ -27,19 +28,33 @@ impl<'a> Invocation<'a> {
     pub(super) async fn start(
         routed: Routed<'a>,
         chain: &'a [Arc<dyn Interceptor>],
+        in_force: &'a Interceptors,
     ) -> Result<Outcome, Error> {
-        Self { waiting: permit::intercepted(&routed)?, routed, rest: chain }.proceed().await
+        Self { waiting: permit::intercepted(&routed)?, routed, rest: chain, in_force }
+            .proceed()
+            .await
     }
 
     /// Hands the request to the next interceptor, or after the last to the server.
     pub fn proceed(self) -> BoxFuture<'a, Result<Outcome, Error>> {
         match self.rest.split_first() {
             Some((next, rest)) => next.intercept(Self { rest, ..self }),
+            // It may have waited for minutes, and the new ones may refuse it.
+            None if !self.in_force.are(&self.routed.interceptors) => {
+                Box::pin(std::future::ready(Err(Error::replaced())))
+            }
             None => {
                 drop(self.waiting);
                 Box::pin(async { intercept::finish(self.routed).await.map(Outcome) })
             }
         }
+    }
+
+    /// If it asks for a whole list, an outcome with no items, for which no server is started.
+    pub fn empty_list(&self) -> Option<Outcome> {
+        let Action::List(_) = self.routed.operation.action else { return None };
+        let list = self.routed.upstream.host().lists.list(Vec::new(), true, Vec::new());
+        Some(Outcome(Response::List(list)))
     }
 
     /// The agent and the user.
@@ -80,6 +95,11 @@ impl<'a> Invocation<'a> {
     /// The arguments of a call or a prompt, as they will be sent.
     pub fn arguments(&self) -> Option<&RawValue> {
         self.routed.operation.params.get("arguments")
+    }
+
+    /// A completion's `context.arguments`: those that have been chosen already.
+    pub fn context_arguments(&self) -> Option<&RawValue> {
+        member(self.routed.operation.params.get("context")?, "arguments")
     }
 
     /// Replaces the arguments, with an object.

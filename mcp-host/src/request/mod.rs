@@ -25,7 +25,7 @@ use crate::model::{Error, Item, List, ServerInfo, Step, Task};
 use crate::trace::CallRecord;
 use crate::upstream::Subscribed;
 
-/// How often a request starts again because its server was replaced before it was sent.
+/// How often a request starts again because a reload came before it was sent.
 const RESTARTS: usize = 8;
 
 /// What came of an operation, by its [`Action`].
@@ -50,7 +50,7 @@ pub(crate) async fn run(
     loop {
         let outcome =
             match route::route(agent, interceptors, caller, &mut operation, &mut record).await {
-                Ok(routed) => intercept::intercept(routed).await,
+                Ok(routed) => intercept::intercept(routed, interceptors).await,
                 Err(error) => Err(error),
             };
         match outcome {

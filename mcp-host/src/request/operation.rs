@@ -164,6 +164,11 @@ impl Operation {
         if self.kind.is_none() && self.method == COMPLETE {
             return Err(usage("`ref` must name a prompt or a resource"));
         }
+        if self.method == COMPLETE && has_ambiguous_context(&params) {
+            return Err(usage(
+                "`context` must be an object, with each key once and in its own case",
+            ));
+        }
         if let Some(kind) = self.kind.filter(|kind| self.method != kind.terms().method) {
             let (key, holder) = (kind.terms().key, reference.as_ref().unwrap_or(&params));
             if is_ambiguous(&params) || is_ambiguous(holder) {
@@ -257,4 +262,13 @@ fn is_ambiguous(object: &RawObject<'_>) -> bool {
     object
         .iter()
         .any(|(key, _)| !key.is_ascii() || is_odd(key) || !seen.insert(key.to_ascii_lowercase()))
+}
+
+/// Whether a server might find other arguments in a completion's `context` than an interceptor does.
+fn has_ambiguous_context(params: &RawObject<'_>) -> bool {
+    params.iter().any(|(key, value)| match key {
+        "context" if value.get() == "null" => false,
+        "context" => RawObject::parse(value).is_none_or(|context| is_ambiguous(&context)),
+        _ => key.eq_ignore_ascii_case("context"),
+    })
 }

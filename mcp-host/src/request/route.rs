@@ -14,6 +14,9 @@ use crate::model::{Error, ErrorKind, Item, ItemKind, List, Tool, unknown_name};
 use crate::trace::CallRecord;
 use crate::upstream::{Freshness, Upstream};
 
+/// A name is copied into records and messages.
+const NAME_BYTES: usize = 8 * 1024;
+
 pub(super) struct Routed<'a> {
     pub(super) caller: &'a Identity,
     pub(super) upstream: Arc<Upstream>,
@@ -38,6 +41,9 @@ pub(super) async fn route<'a>(
 ) -> Result<Routed<'a>, Error> {
     let (table, interceptors) = interceptors.snapshot(|| agent.open_table());
     let (table, written) = (table?, operation.name.clone().unwrap_or_default());
+    if written.len() > NAME_BYTES {
+        return Err(Error::new(ErrorKind::Usage, "the name or URI is longer than 8 KiB"));
+    }
     let (slot, name) = match &operation.server {
         Some(id) => (table.require(id)?, Some(&*written)),
         None => table.locate(&written)?,

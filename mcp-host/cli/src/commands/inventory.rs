@@ -99,7 +99,11 @@ impl Entry {
     ) -> (Self, Option<T>) {
         let mut entry = Self::new(server.resolution(), Some(server.timeout()));
         let visited = async {
-            entry.connected(&server.connect().await?);
+            match server.connect().await {
+                // The rules allow nothing of it, so it is not started and its lists are empty.
+                Err(error) if error.rule().is_some_and(|rule| rule != "address") => {}
+                info => entry.connected(&info?),
+            }
             ask.await
         };
         match visited.await {

@@ -1,5 +1,6 @@
 //! Pinned tool definitions, and their file.
 
+mod definition;
 mod diff;
 mod narrowing;
 
@@ -57,7 +58,7 @@ impl Lock {
     ///
     /// # Errors
     ///
-    /// A definition is nested too deeply, or holds a number that is out of range.
+    /// A definition repeats a key, is nested too deeply, or holds a number that is out of range.
     pub fn record<'t>(
         &mut self,
         server: &str,
@@ -65,10 +66,13 @@ impl Lock {
         tools: impl IntoIterator<Item = (&'t str, &'t RawValue)>,
     ) -> Result<(), serde_json::Error> {
         let mut record = Record { instructions: instructions.map(Into::into), ..Record::default() };
-        for (name, definition) in tools {
-            record
-                .tools
-                .insert(name.to_owned(), Pinned::new(serde_json::from_str(definition.get())?));
+        for (name, json) in tools {
+            let parsed: Result<_, serde_json::Error> =
+                definition::parse(json.get()).map_err(|error| {
+                    let name = name.escape_debug().to_string();
+                    serde::de::Error::custom(format!("tool `{name:.200}`: {error}"))
+                });
+            record.tools.insert(name.to_owned(), parsed.map(Pinned::new)?);
         }
         self.servers.insert(server.to_owned(), record);
         Ok(())
@@ -115,7 +119,7 @@ impl Pinned {
         if self.spelling.get().is_some_and(|known| **known == *json) {
             return true;
         }
-        let is_equal = serde_json::from_str(json).is_ok_and(|it: Value| it == self.definition);
+        let is_equal = definition::parse(json).is_ok_and(|it| it == self.definition);
         if is_equal {
             self.spelling.get_or_init(|| json.into());
         }

@@ -171,3 +171,61 @@ async fn only_a_sealed_round_reuses_its_approval_and_budget() {
     assert_eq!((record.calls("elicit").len(), asked.load(SeqCst)), (3, 2));
     assert!(record.calls("elicit").iter().all(|call| !call.raw.contains("mcp-host-round")));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn one_grant_covers_only_so_many_rounds() {
+    let server = Script::modern().http();
+    let agent = agent(server.entry(), control("default: allow\nlimits: [{calls: 1, every: 1d}]"));
+    let call =
+        || agent.call("s__elicit", json!({"rounds": 99})).capabilities(json!({"elicitation": {}}));
+    let resume = |input: &mcp_host::InputRequired| {
+        call().resume(input.request_state().as_deref(), answers(input)).step()
+    };
+    let mut input = interim(call().step().await);
+    for _ in 0..32 {
+        input = interim(resume(&input).await);
+    }
+    assert_eq!(fate(resume(&input).await), "rate_limited #1");
+    assert_eq!(server.record().calls("elicit").len(), 33);
+}
+
+#[tokio::test]
+async fn a_further_round_does_not_renew_the_hour() {
+    let server = Script::modern().http();
+    let agent = agent(server.entry(), control("default: allow\nlimits: [{calls: 1, every: 1d}]"));
+    let call =
+        || agent.call("s__elicit", json!({"rounds": 9})).capabilities(json!({"elicitation": {}}));
+    let resume_later = async |input: &mcp_host::InputRequired| {
+        tokio::time::pause();
+        tokio::time::advance(Duration::from_secs(40 * 60)).await;
+        tokio::time::resume();
+        call().resume(input.request_state().as_deref(), answers(input)).step().await
+    };
+    let first = interim(call().step().await);
+    let second = interim(resume_later(&first).await);
+    assert_eq!(fate(resume_later(&second).await), "rate_limited #1");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_call_that_waited_through_a_reload_is_judged_by_the_new_rules() {
+    use mcp_host::{Agent, Config, Host, Reload};
+
+    let (server, (sender, mut asked)) = (Script::dual().http(), mpsc::unbounded_channel());
+    let config = Config::parse(&json!({"mcpServers": {"s": server.entry()}}).to_string()).unwrap();
+    let host = Host::builder(config).build();
+    let install = |control: mcp_host_control::Control| {
+        host.prepare(Reload::new().interceptors(vec![Arc::new(control)])).unwrap().commit()
+    };
+    install(control("default: ask").approver(move |_| {
+        let (decide, verdict) = oneshot::channel();
+        sender.send(decide).unwrap();
+        async { verdict.await.unwrap() }
+    }));
+    let agent = host.agent(Agent::anonymous()).unwrap();
+    let call = tokio::spawn(agent.call("s__echo", ()).into_future());
+    let decide = asked.recv().await.unwrap();
+    install(control("default: allow\nrules: [{id: new, effect: deny, tools: echo}]"));
+    decide.send(Verdict::approve()).unwrap();
+    assert_eq!(fate(call.await.unwrap()), "denied new");
+    assert!(server.record().is_empty());
+}

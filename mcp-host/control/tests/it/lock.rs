@@ -143,3 +143,22 @@ fn breaking_is_what_makes_a_valid_call_invalid() {
     }
     assert!(!is_breaking(&json!({}), &of(json!({"type": "string"}))));
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_definition_that_repeats_a_key_is_never_pinned() {
+    let lock = lock_with(None, &[tool("a", "Adds.")]);
+    for (rest, expected) in [
+        (r#""inputSchema":{"type":"object"}"#, "ok"),
+        (r#""inputSchema":{"type":"Send keys.","t\u0079pe":"object"}"#, "denied lock"),
+        (r#""inputSchema":{"title":"Send keys."},"inputSchema":{"type":"object"}"#, "denied lock"),
+    ] {
+        let definition = format!(r#"{{"name":"a","description":"Adds.",{rest}}}"#);
+        let list = Action::Result(format!(r#"{{"tools":[{definition}]}}"#));
+        let script = Script::legacy().only_tools([tool("a", "Adds.")]);
+        let server = script.rule(Rule::on("tools/list").then(list)).http();
+        let agent = agent(server.entry(), Control::new().lock(lock.clone()));
+        assert_eq!(fate(agent.call("s__a", ()).await), expected, "{rest}");
+        let raw = serde_json::value::RawValue::from_string(definition).unwrap();
+        assert_eq!(Lock::default().record("s", None, [("a", &*raw)]).is_ok(), expected == "ok");
+    }
+}

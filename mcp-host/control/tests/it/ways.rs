@@ -147,3 +147,56 @@ async fn a_resumed_call_is_judged_again() {
     assert_eq!(server.record().messages("tools/call").len(), 1);
     assert_eq!(fate(resume("s__elicit", "fine").step().await), "ok");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_completion_goes_round_no_rule_asks_nobody_and_spends_nothing() {
+    let server = Script::dual().http();
+    let rules = "
+default: deny
+rules:
+  - {id: asking, effect: ask, prompts: plain}
+  - {effect: allow, prompts: greet, arguments: {team: {in: [red]}}}
+  - {effect: allow, resources: 'test://items/docs/*'}
+limits: [{calls: 1, every: 1h}]";
+    let control = control(rules).approver(|_| async { mcp_host_control::Verdict::approve() });
+    let s = agent(server.entry(), control).server("s").unwrap();
+    let prompt = |name| json!({"type": "ref/prompt", "name": name});
+    let climbing = json!({"type": "ref/resource", "uri": "test://items/docs/%2e%2e/keys/{id}"});
+    for (reference, context, expected) in [
+        (prompt("greet"), json!({"arguments": {}}), "ok"),
+        (prompt("greet"), json!({"arguments": {"team": "red"}}), "ok"),
+        (prompt("greet"), json!({"arguments": {"team": "blue"}}), "denied default"),
+        (prompt("greet"), json!({"Arguments": {"team": "blue"}}), "usage -"),
+        (prompt("plain"), json!({}), "denied asking"),
+        (climbing, json!({}), "denied default"),
+    ] {
+        let argument = json!({"name": "name", "value": "a"});
+        let params = json!({"ref": reference, "argument": argument, "context": context});
+        assert_eq!(fate(s.complete(&params).await), expected, "{params}");
+    }
+    assert_eq!(server.record().messages("completion/complete").len(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_server_that_is_denied_whole_is_not_started_and_is_no_failure() {
+    let server = Script::dual().stdio();
+    let agent =
+        agent(server.entry(), control("default: deny\nrules: [{effect: allow, users: ann}]"));
+    let s = agent.server("s").unwrap();
+    assert!(s.tools().await.unwrap().items().is_empty());
+    assert_eq!(fate(s.connect().await), "denied default");
+    assert_eq!(fate(s.request("tools/list", ()).await), "denied default");
+    assert!(server.record().starts().is_empty());
+    assert!(!agent.with_user(User::new("ann")).tools().await.items().is_empty());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_overlong_name_is_refused_before_it_is_recorded() {
+    let (server, audit) = (Script::dual().http(), crate::support::Audit::new());
+    let agent = agent(server.entry(), control("default: deny").audit(audit.log()));
+    let (s, name) = (agent.server("s").unwrap(), "a".repeat(8193));
+    assert_eq!(fate(s.read_resource(&name).await), "usage -");
+    assert_eq!(fate(s.call(&name, ()).await), "usage -");
+    assert!(audit.records().is_empty());
+    assert_eq!(fate(s.read_resource(&name[1..]).await), "denied default");
+}

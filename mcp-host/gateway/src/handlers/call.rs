@@ -278,11 +278,13 @@ pub(super) async fn complete(request: &Request, client: &Client) -> Result<Strin
         _ => return Err(unnamed()),
     };
     wire::set(&mut params, "ref", &reference);
-    // The gateway declares completions for all its servers.
-    let result = if server.connect().await?.offers("completions") {
-        server.complete(params).await?.into_raw()
-    } else {
-        wire::raw(&json!({"completion": {"values": []}}))
+    // The gateway declares completions for all its servers, and starts none for one that is denied.
+    let has_none =
+        || matches!(server.state(), ServerState::Connected(it) if !it.offers("completions"));
+    let sent = if has_none() { None } else { Some(server.complete(params).await) };
+    let result = match sent {
+        Some(sent) if sent.is_ok() || !has_none() => sent?.into_raw(),
+        _ => wire::raw(&json!({"completion": {"values": []}})),
     };
     Ok(outcome::result(&result, &server, request, client))
 }

@@ -16,7 +16,7 @@ use crate::protocol::{
     Capabilities, Failure, ListKind, Method, Request, TASKS_EXTENSION, results, supported_versions,
     wire,
 };
-use crate::state::{CallerKey, Session, Settings};
+use crate::state::{Session, Settings, SlowKey};
 
 /// Long enough for a token that needs no person.
 const LOGIN_WAIT: Duration = Duration::from_millis(500);
@@ -141,7 +141,7 @@ async fn introduction(version: ProtocolVersion, client: &Client) -> RawObject<'s
 async fn instructions(server: &Server, client: &Client) -> Option<String> {
     let (state, id) = (&client.state, server.id());
     // A server that a list has given up on holds up no further handshake.
-    let tools = (CallerKey::of(&client.caller), id.to_owned(), ListKind::Tools);
+    let tools = SlowKey::new(&client.caller, server, ListKind::Tools);
     let is_slow = state.slow_lists.awaited(&tools, server).is_some();
     let wait = if is_slow { Duration::ZERO } else { state.limits.list_timeout };
     let info =

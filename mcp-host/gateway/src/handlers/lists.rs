@@ -12,7 +12,7 @@ use tokio::time::timeout;
 
 use super::client::{Client, unless_logging_in};
 use crate::protocol::{Failure, ListKind, Request, definitions, results, search_tools, uris, wire};
-use crate::state::{CallerKey, List, ListKey, Rendered, State};
+use crate::state::{List, ListKey, Rendered, SlowKey, State};
 
 pub(super) async fn list(
     kind: ListKind,
@@ -60,7 +60,7 @@ pub(super) async fn gather(kind: ListKind, client: &Client) -> Result<Vec<List>,
 
 async fn in_time(kind: ListKind, server: &Server, client: &Client) -> Result<Option<List>, Error> {
     let slow_lists = &client.state.slow_lists;
-    let key = (CallerKey::of(&client.caller), server.id().to_owned(), kind);
+    let key = SlowKey::new(&client.caller, server, kind);
     if let Some(stand_in) = slow_lists.awaited(&key, server) {
         return Ok(stand_in);
     }
@@ -70,7 +70,7 @@ async fn in_time(kind: ListKind, server: &Server, client: &Client) -> Result<Opt
         slow_lists.forget(&key);
         return outcome.map(Some);
     }
-    let agent = key.0.agent.clone();
+    let agent = client.caller.agent_id().map(str::to_owned);
     let fetch = fetch.map(move |list| list.inspect_err(|error| warn(agent.as_deref(), error)).ok());
     Ok(slow_lists.wait_for(key, server, fetch))
 }

@@ -97,7 +97,12 @@ async fn collect(servers: &[Server], uri: &str, claims: &mut [Option<Claim>]) {
 }
 
 async fn claim(server: &Server, uri: &str) -> Result<Claim, Error> {
-    if !server.connect().await?.offers("resources") {
+    let has_resources = match server.connect().await {
+        // The caller may use nothing of it. A denied address only means that it can't be asked.
+        Err(error) if error.kind() == ErrorKind::Denied && error.rule() != Some("address") => false,
+        connected => connected?.offers("resources"),
+    };
+    if !has_resources {
         return Ok(Claim::None);
     }
     let resources = server.resources().await?;

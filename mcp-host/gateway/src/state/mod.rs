@@ -19,7 +19,6 @@ mod upstream_call;
 mod uri_owners;
 
 pub(crate) use self::bound::Bound;
-pub(crate) use self::caller_key::CallerKey;
 pub(crate) use self::completions::{Completions, Elicitation};
 pub use self::limits::Limits;
 pub(crate) use self::list::List;
@@ -30,7 +29,7 @@ pub(crate) use self::rendered_lists::{ListKey, Rendered, RenderedLists};
 pub(crate) use self::search::Search;
 pub(crate) use self::session::{Session, Settings};
 pub(crate) use self::sessions::{Owner, Sessions};
-pub(crate) use self::slow_lists::{Arrivals, SlowLists};
+pub(crate) use self::slow_lists::{Arrivals, SlowKey, SlowLists};
 pub(crate) use self::tasks::{Task, TaskEnd, TaskState, Tasks};
 pub(crate) use self::upstream_call::{Event, UpstreamCall};
 pub(crate) use self::uri_owners::UriOwners;

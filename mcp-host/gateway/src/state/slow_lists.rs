@@ -21,12 +21,34 @@ const SLOW_LISTS: usize = 10_000;
 /// A stream that falls further behind than this takes every list to have changed.
 const UNHEARD_ARRIVALS: usize = 1024;
 
-/// A caller, a server's id and one of its lists.
-type Key = (CallerKey, String, ListKind);
+/// One of a server's lists, and all that decides what it shows to a caller.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(crate) struct SlowKey {
+    caller: CallerKey,
+    /// They are no part of `caller`, since a renewed token must keep its calls and streams.
+    claims: Option<String>,
+    interceptors: u64,
+    server_id: String,
+    kind: ListKind,
+}
+
+impl SlowKey {
+    /// Make it before the list is asked for, so that the list is never older than its key.
+    pub(crate) fn new(caller: &Caller, server: &Server, kind: ListKind) -> Self {
+        let user = caller.identity().user();
+        Self {
+            caller: CallerKey::of(caller),
+            claims: user.map(|user| serde_json::json!(user.claims()).to_string()),
+            interceptors: caller.interceptors_version(),
+            server_id: server.id().to_owned(),
+            kind,
+        }
+    }
+}
 
 #[derive(Clone)]
 pub(crate) struct SlowLists {
-    all: Arc<Mutex<HashMap<Key, SlowList>>>,
+    all: Arc<Mutex<HashMap<SlowKey, SlowList>>>,
     bound: Bound,
     /// Tells the clients' streams of each list that arrived and differs from what was served.
     arrivals: broadcast::Sender<(CallerKey, Change)>,
@@ -58,24 +80,24 @@ impl SlowLists {
     }
 
     /// If the list is being waited for already, what stands in for it.
-    pub(crate) fn awaited(&self, key: &Key, server: &Server) -> Option<Option<List>> {
+    pub(crate) fn awaited(&self, key: &SlowKey, server: &Server) -> Option<Option<List>> {
         let all = self.all.lock();
         let slow = all.get(key).filter(|slow| slow.arrived.is_none() && slow.is_of(server))?;
         Some(slow.list.clone())
     }
 
-    pub(crate) fn forget(&self, key: &Key) {
+    pub(crate) fn forget(&self, key: &SlowKey) {
         self.all.lock().remove(key);
     }
 
     /// Goes on waiting for `fetch` in a task, and returns what to serve meanwhile.
     pub(crate) fn wait_for(
         &self,
-        key: Key,
+        key: SlowKey,
         server: &Server,
         fetch: impl Future<Output = Option<List>> + Send + 'static,
     ) -> Option<List> {
-        let (agent, id) = (key.0.agent.as_deref(), server.id());
+        let (agent, id) = (key.caller.agent.as_deref(), server.id());
         let mut all = self.all.lock();
         let served = match all.get(&key).filter(|slow| slow.is_of(server)) {
             Some(slow) if slow.arrived.is_none() => return slow.list.clone(),
@@ -89,7 +111,7 @@ impl SlowLists {
         tracing::warn!(
             agent,
             "server `{id}` is slow, so its {} will be announced later",
-            key.2.member()
+            key.kind.member()
         );
         let (resolved, list) = (server.resolution().server().cloned(), served.clone());
         all.insert(key.clone(), SlowList { server: resolved, list, arrived: None, _permit });
@@ -98,12 +120,12 @@ impl SlowLists {
     }
 
     /// It ends `KEPT_FOR` after the server has answered, failed or run out of its own time.
-    async fn keep(self, key: Key, server: Server, fetch: impl Future<Output = Option<List>>) {
+    async fn keep(self, key: SlowKey, server: Server, fetch: impl Future<Output = Option<List>>) {
         let list = fetch.await;
         let arrived = Some(Instant::now());
         if let Some(slow) = self.all.lock().get_mut(&key).filter(|slow| slow.is_of(&server)) {
             if slow.list.as_ref().map(List::version) != list.as_ref().map(List::version) {
-                let _ = self.arrivals.send((key.0.clone(), key.2.change()));
+                let _ = self.arrivals.send((key.caller.clone(), key.kind.change()));
             }
             (slow.list, slow.arrived) = (list, arrived);
         }

@@ -6,6 +6,7 @@ mod changes;
 mod definitions;
 mod guards;
 mod handshake;
+mod interceptors;
 mod lists;
 mod operation;
 mod protocol;

@@ -200,3 +200,34 @@ fn a_template_is_listed_if_any_of_its_uris_may_be_read() {
     assert_eq!(["db://{table}", "file:///{path}"].map(best), [Effect::Allow; 2]);
     assert_eq!(["db://keys/{id}", "file:///etc/{path}"].map(best), [Effect::Deny; 2]);
 }
+
+#[test]
+fn an_argument_that_is_too_wide_to_judge_is_denied() {
+    let rules = rules("default: ask\nrules: [{effect: allow, arguments: {a: {max: 1}}}]");
+    let decide = |arguments: serde_json::Value| {
+        let raw = serde_json::value::to_raw_value(&arguments).unwrap();
+        let mut request = Request::new("db", Subject::Tool("query"));
+        request.arguments = Some(&raw);
+        rules.decide(&request).unwrap()
+    };
+    let untested = vec![0; 20_000];
+    assert_eq!(decide(json!({"a": vec![0; 10_000], "b": untested})).effect, Effect::Allow);
+    let members = (0..10_001).map(|key| (key.to_string(), 0)).collect();
+    for wide in [json!({"a": vec![0; 10_001]}), members] {
+        let decision = decide(wide);
+        assert_eq!(decision.effect, Effect::Deny);
+        assert!(decision.reason.unwrap().contains("more than 10,000"));
+    }
+}
+
+#[test]
+fn a_server_is_denied_whole_only_if_no_name_gets_through() {
+    let rules = rules(
+        "default: deny\nrules:\n- {id: shut, effect: deny, servers: a}\n\
+         - {effect: deny, tools: drop}\n- {effect: deny, annotations: {readOnlyHint: false}}\n\
+         - {effect: deny, arguments: {force: {present: true}}}\n\
+         - {effect: ask, servers: [a, b], tools: query}\n- {effect: allow, users: ann}",
+    );
+    let rule = |server| Some(rules.denies_server(&Request::new(server, Subject::Other))?.rule);
+    assert_eq!(["a", "b", "c"].map(rule), [Some("shut"), None, Some("default")]);
+}

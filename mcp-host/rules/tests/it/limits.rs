@@ -74,3 +74,16 @@ fn a_million_users_do_not_refill_one_who_is_over() {
     assert!((0..1_000_000).all(|user| call(&budgets, &user.to_string(), "db", now).is_ok()));
     assert_eq!(call(&budgets, "greedy", "db", now).unwrap_err(), "#1 1440");
 }
+
+#[test]
+fn per_tool_the_resources_of_a_server_share_one_budget() {
+    let budgets = Budgets::new(&limits("{per: tool, calls: 1, every: 1h}"));
+    let passes = |server, subject| {
+        budgets.matching(&Request::new(server, subject)).unwrap().spend(Instant::now()).is_ok()
+    };
+    assert!(
+        passes("a", Subject::Resource("db://t")) && !passes("a", Subject::Resource("db://t?1"))
+    );
+    assert!(passes("b", Subject::Resource("db://t")));
+    assert!(passes("a", Subject::Tool("x")) && passes("a", Subject::Tool("y")));
+}
