@@ -4,13 +4,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use axum::http::{HeaderMap, StatusCode};
-use futures_util::StreamExt;
+use futures_util::{StreamExt, stream};
 use mcp_host::protocol::address::AddressGuard;
 use mcp_host::protocol::{
     Cause, ConnectOptions, Connector, Delivery, Endpoint, Message, Outgoing, Replies, Transport,
     TransportError,
 };
-use mcp_host::{BoxFuture, Config, HostBuilder, RpcError};
+use mcp_host::{BoxFuture, Config, HostBuilder, RpcError, TransportKind};
 use mcp_transport_stdio::StreamTransport;
 use serde::Deserialize;
 use serde_json::json;
@@ -86,13 +86,14 @@ struct KeptConnector {
 }
 
 impl KeptConnector {
-    /// The connection, or why there is none. Nothing need be said if no such server is kept.
-    async fn attach(&self) -> Result<Stream, Option<String>> {
+    /// The connection and whether it is HTTP+SSE, or why there is none. Nothing need be said if no
+    /// such server is kept.
+    async fn attach(&self) -> Result<(Stream, bool), Option<String>> {
         if let Some(obstacle) = self.obstacle {
             return Err(Some(obstacle.to_owned()));
         }
         match self.socket.ask(&self.request).await {
-            Ok((Reply::Attached, stream)) => Ok(stream),
+            Ok((Reply::Attached { is_sse }, stream)) => Ok((stream, is_sse)),
             Ok((Reply::Refused(reason), _)) => Err(Some(reason)),
             Err(error) if !is_gone(&error) => Err(Some(error.to_string())),
             _ => Err(None),
@@ -114,12 +115,14 @@ impl Connector for KeptConnector {
     ) -> BoxFuture<'a, Result<Box<dyn Transport>, TransportError>> {
         Box::pin(async move {
             match self.attach().await {
-                Ok(stream) => {
+                Ok((stream, is_sse)) => {
                     self.tell("the kept server is used");
                     let (reader, writer) = tokio::io::split(stream);
                     let stream = Arc::new(StreamTransport::new(reader, writer, options));
                     let (id, is_http) = (self.id.as_str().into(), endpoint.url().is_some());
-                    Ok(Box::new(KeptTransport { stream, id, is_http }) as Box<dyn Transport>)
+                    let must_fall_back = is_sse && *endpoint.kind() != TransportKind::Sse;
+                    let transport = KeptTransport { stream, id, is_http, must_fall_back };
+                    Ok(Box::new(transport) as Box<dyn Transport>)
                 }
                 Err(reason) if self.keeps => {
                     let reason = reason.as_deref().unwrap_or("the background process has ended");
@@ -145,10 +148,19 @@ struct KeptTransport {
     stream: Arc<StreamTransport>,
     id: Arc<str>,
     is_http: bool,
+    /// The server refuses Streamable HTTP, which the command must find out to name the right transport.
+    must_fall_back: bool,
 }
 
 impl Transport for KeptTransport {
     fn send(&self, message: Outgoing) -> Replies {
+        if self.must_fall_back {
+            let refusal =
+                TransportError::new(Delivery::Refused, Cause::Status, "it speaks HTTP+SSE");
+            return Box::pin(stream::iter([Err(
+                refusal.with_status(StatusCode::METHOD_NOT_ALLOWED)
+            )]));
+        }
         let request = message.request_id().filter(|_| self.is_http);
         let mut pending = Pending { stream: Arc::clone(&self.stream), request };
         let id = Arc::clone(&self.id);

@@ -44,7 +44,10 @@ pub(super) struct Keep {
 pub(super) enum Reply {
     /// Those that are kept, or that were stopped.
     Servers(Vec<Row>),
-    Attached,
+    Attached {
+        /// Whether it has been found to speak HTTP+SSE.
+        is_sse: bool,
+    },
     /// No server of that name is kept.
     Absent,
     Refused(String),

@@ -13,7 +13,7 @@ use mcp_host::oauth::OAuth;
 use mcp_host::protocol::Message;
 use mcp_host::{
     Agent, BoxFuture, Caller, Config, Error, Handlers, Host, Interceptor, Invocation,
-    Notifications, Outcome, Server, ServerSpec, ServerState,
+    Notifications, Outcome, Server, ServerSpec, ServerState, TransportKind,
 };
 use mcp_host_gateway::{Gateway, Limits};
 use mcp_transport_stdio::StdioConnector;
@@ -160,7 +160,11 @@ impl KeptServer {
     pub(super) async fn serve(&self, mut stream: Stream, watches: bool) {
         let caller = self.next_caller();
         self.commands.update(|count| count + 1);
-        if messages::send(&mut stream, &Reply::Attached).await.is_ok() {
+        let is_sse = matches!(
+            self.server.state(),
+            ServerState::Connected(info) if *info.transport() == TransportKind::Sse
+        );
+        if messages::send(&mut stream, &Reply::Attached { is_sse }).await.is_ok() {
             let (input, output) = tokio::io::split(stream);
             if watches {
                 let (near, far) = tokio::io::duplex(64 << 10);

@@ -118,6 +118,18 @@ fn an_http_session_is_kept_and_deleted_on_stop() {
 }
 
 #[test]
+fn a_server_that_was_reached_by_falling_back_keeps_its_transport() {
+    let server = Script::legacy().sse();
+    let sandbox = Sandbox::with_servers([("s", json!({"url": server.url()}))]);
+    for command in ["start", "status"] {
+        let status = run(&sandbox, &format!("{command} --json")).exits(0).json();
+        assert_eq!(status["servers"][0]["transport"], "sse", "{command}");
+    }
+    run(&sandbox, "call s echo").exits(0);
+    assert_eq!(kept(&sandbox)[0]["calls"], 1);
+}
+
+#[test]
 fn another_connection_gets_its_own_child_and_other_filters_do_not() {
     let server = Script::modern().stdio();
     let config = |more| json!({"mcpServers": {"s": server.entry_with(more)}}).to_string();
