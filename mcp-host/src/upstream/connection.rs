@@ -25,7 +25,7 @@ use crate::pool::Resource;
 /// Callers of one connection differ only in a renewed token or a request's id, so a few are enough.
 const REMEMBERED_CALLERS: usize = 4;
 /// How long calls that were cut off by a shutdown get to record their results.
-const LAST_RESULTS: Duration = Duration::from_millis(250);
+const LAST_RESULTS: Duration = Duration::from_secs(1);
 /// The least time that a child gets to show that it is alive, after a request has timed out.
 const SIGN_OF_LIFE: Duration = Duration::from_secs(5);
 
