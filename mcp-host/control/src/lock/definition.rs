@@ -7,7 +7,7 @@ use serde::de::{Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::Value;
 
-/// `Value` takes an object with this key for the JSON in its string.
+/// In older versions of serde_json, `Value` takes an object with this key for the JSON in its string.
 const RESERVED_KEY: &str = "$serde_json::private::RawValue";
 
 /// `Value` alone would keep the last of a repeated key, and a client may read the first.
