@@ -9,9 +9,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::JoinHandle;
 
 use crate::lines::Lines;
-use crate::lock;
 use crate::outbox::Outbox;
 use crate::tail::Tail;
+use crate::{go_last, lock};
 
 pub(crate) struct Channel {
     pub(crate) outbox: Outbox,
@@ -70,6 +70,8 @@ impl Channel {
             if lines.rest().first().is_some_and(|first| *first != b'{') {
                 lock(&self.stray).set_partial(lines.rest());
             }
+            // The next read mostly finds nothing, so those who got a reply should not wait for it.
+            go_last().await;
         }
     }
 

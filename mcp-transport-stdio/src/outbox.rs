@@ -5,14 +5,14 @@ use std::future::poll_fn;
 use std::io;
 use std::pin::Pin;
 use std::sync::Mutex;
-use std::task::{Context, Poll, ready};
+use std::task::{Context, Poll, Waker, ready};
 
 use futures_util::{FutureExt, StreamExt, future};
 use mcp_host_core::{Cause, Delivery, Outgoing, Replies, Router, TransportError};
 use tokio::io::AsyncWrite;
 use tokio::sync::{Notify, oneshot};
 
-use crate::{failure, lock};
+use crate::{failure, go_last, lock};
 
 const QUEUED_BYTES: usize = 64 << 20;
 const KEPT_BYTES: usize = 256 << 10;
@@ -28,6 +28,8 @@ struct Queue {
     /// Gone once nothing more may be written. It shares the lock with `unsent`, so that no line is
     /// written after it was failed as not sent.
     writer: Option<Pin<Box<dyn AsyncWrite + Send>>>,
+    /// Of the task that goes on once the writer has room again.
+    flushing: Option<Waker>,
     bytes: Vec<u8>,
     /// How much of `bytes` the writer has taken.
     written: usize,
@@ -59,8 +61,13 @@ impl Outbox {
         }
         let (replies, sender) = self.register(message)?;
         queue.push(message.json(), sender);
+        // Lines gather into one write, until they are half of what is in flight. The server then
+        // works on one half while we work on the other, and a lone request waits for nothing.
+        let is_written = 2 * queue.unsent.len() >= self.router.waiting() && queue.try_flush();
         drop(queue);
-        self.has_lines.notify_one();
+        if !is_written {
+            self.has_lines.notify_one();
+        }
         Ok(replies)
     }
 
@@ -76,18 +83,27 @@ impl Outbox {
     /// Writes what is queued, until the writer breaks.
     pub(crate) async fn write_queued(&self) -> io::Error {
         loop {
+            if let Err(error) = self.flush().await {
+                return error;
+            }
             self.has_lines.notified().await;
             // Senders that are ready to run get their lines into the same write.
             go_last().await;
-            if let Err(error) = poll_fn(|cx| lock(&self.queue).poll_flush(cx)).await {
-                return error;
-            }
         }
+    }
+
+    async fn flush(&self) -> io::Result<()> {
+        poll_fn(|cx| {
+            let mut queue = lock(&self.queue);
+            queue.flushing = Some(cx.waker().clone());
+            queue.poll_flush(cx)
+        })
+        .await
     }
 
     /// Writes what is left, and then the end of the stream. [`Self::write_queued`] must have ended.
     pub(crate) async fn shutdown(&self) -> io::Result<()> {
-        poll_fn(|cx| lock(&self.queue).poll_flush(cx)).await?;
+        self.flush().await?;
         poll_fn(|cx| match &mut lock(&self.queue).writer {
             Some(writer) => writer.as_mut().poll_shutdown(cx),
             None => Poll::Ready(Ok(())),
@@ -114,20 +130,6 @@ impl Outbox {
     }
 }
 
-/// Lets the tasks that are ready run first. Tokio's `yield_now` also waits for a poll of all I/O,
-/// which would add a system call to each request.
-async fn go_last() {
-    let mut has_waited = false;
-    poll_fn(|cx| {
-        if std::mem::replace(&mut has_waited, true) {
-            return Poll::Ready(());
-        }
-        cx.waker().wake_by_ref();
-        Poll::Pending
-    })
-    .await
-}
-
 impl Queue {
     fn push(&mut self, json: &str, sender: Sender) {
         // JSON has raw line breaks only between its tokens.
@@ -140,6 +142,13 @@ impl Queue {
         self.bytes.extend_from_slice(rest);
         self.unsent.push_back((self.bytes.len(), sender));
         self.bytes.push(b'\n');
+    }
+
+    /// Whether all could be written at once. A wait or an error is left to the flushing task.
+    fn try_flush(&mut self) -> bool {
+        self.flushing.clone().is_some_and(|waker| {
+            matches!(self.poll_flush(&mut Context::from_waker(&waker)), Poll::Ready(Ok(())))
+        })
     }
 
     fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {

@@ -105,6 +105,11 @@ impl Router {
         self.lock().closed.clone().map(|error| error.with_delivery(Delivery::NotSent))
     }
 
+    /// How many requests have not yet taken their response.
+    pub fn waiting(&self) -> usize {
+        self.lock().requests.len()
+    }
+
     fn lock(&self) -> MutexGuard<'_, Routes> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -112,7 +117,7 @@ impl Router {
 
 impl fmt::Debug for Router {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Router").field("waiting", &self.lock().requests.len()).finish()
+        f.debug_struct("Router").field("waiting", &self.waiting()).finish()
     }
 }
 
@@ -204,7 +209,7 @@ impl Stream for Receiver {
             return Poll::Ready(Some(Ok(message)));
         }
         if mailbox.last.is_none() {
-            mailbox.waker = Some(cx.waker().clone());
+            mailbox.waker.get_or_insert_with(|| cx.waker().clone()).clone_from(cx.waker());
             return Poll::Pending;
         }
         *ended = true;
