@@ -2,6 +2,7 @@
 
 pub mod address;
 mod auth;
+mod elicitation;
 mod endpoint;
 mod failure;
 mod guard;
@@ -21,6 +22,7 @@ mod transport;
 mod version;
 
 pub use auth::{AuthError, Authorizer, Credentials, Grant, Grantee, OAuthSettings};
+pub use elicitation::ElicitationModes;
 pub use endpoint::{Command, Endpoint, TransportKind};
 pub use failure::{Cause, Delivery, TransportError};
 pub use limits::{MessageMeter, ReceiveLimits};

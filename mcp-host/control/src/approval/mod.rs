@@ -6,6 +6,7 @@ mod service;
 use std::future::ready;
 use std::sync::Arc;
 
+use mcp_host::protocol::ElicitationModes;
 use mcp_host::{BoxFuture, Error, ErrorKind, Holder, Invocation, Limiter, RawObject};
 use mcp_host_rules::Approval;
 use serde::{Deserialize, Serialize};
@@ -94,9 +95,7 @@ impl Approvers {
     /// Whether the one to ask is the caller, and takes a form back as `input_required`.
     pub(crate) fn can_ask_in_round(&self, invocation: &Invocation, settings: &Approval) -> bool {
         let capabilities = invocation.capabilities().and_then(RawObject::parse).unwrap_or_default();
-        // Forms came first, so declaring no mode means them.
-        let has_form = (capabilities.get_as::<RawObject>("elicitation"))
-            .is_some_and(|modes| modes.get("form").is_some() || modes.get("url").is_none());
+        let has_form = ElicitationModes::of(&capabilities).form;
         let is_callers = self.asks_callers && self.handler.is_none() && settings.url.is_none();
         is_callers && has_form && invocation.returns_input()
     }

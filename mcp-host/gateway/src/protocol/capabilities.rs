@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use mcp_host::RawObject;
+use mcp_host::protocol::ElicitationModes;
 use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
@@ -40,12 +41,10 @@ impl Capabilities {
             let extensions = extensions.to_raw();
             declared.insert("extensions", &extensions).ok()?;
         }
-        let elicitation = declared.get_as::<RawObject>("elicitation");
-        let has_mode = |mode| elicitation.as_ref().is_some_and(|modes| modes.get(mode).is_some());
+        let ElicitationModes { form, url, .. } = ElicitationModes::of(&declared);
         Some(Self {
-            // Forms came first, so declaring no mode means them.
-            form: has_mode("form") || (elicitation.is_some() && !has_mode("url")),
-            url: has_mode("url"),
+            form,
+            url,
             sampling: declared.get("sampling").is_some(),
             roots: declared.get("roots").is_some(),
             apps: declared

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 
-use mcp_host_core::{Message, ProtocolVersion, RawObject, RpcError, Secret, TransportKind};
+use mcp_host_core::{
+    ElicitationModes, Message, ProtocolVersion, RawObject, RpcError, Secret, TransportKind,
+};
 use serde_json::value::RawValue;
 
 use super::{Agreed, Client, Failure, Handshake, Revision};
@@ -165,12 +167,11 @@ fn older_version(failure: &Failure, refused: ProtocolVersion) -> Option<Protocol
 
 /// The capabilities as 2025-06-18 knew them: three names, with no members.
 fn plain_capabilities(capabilities: &RawValue) -> Box<RawValue> {
-    let mut plain = RawObject::default();
-    for (name, declared) in RawObject::parse(capabilities).unwrap_or_default().iter() {
-        // An empty `elicitation` means forms.
-        let has = |mode| member::<&RawValue>(declared, mode).is_some();
-        let is_url_only = name == "elicitation" && has("url") && !has("form");
-        if matches!(name, "elicitation" | "sampling" | "roots") && !is_url_only {
+    let (declared, mut plain) =
+        (RawObject::parse(capabilities).unwrap_or_default(), RawObject::default());
+    let has_form = ElicitationModes::of(&declared).form;
+    for (name, _) in declared.iter() {
+        if matches!(name, "sampling" | "roots") || (name == "elicitation" && has_form) {
             plain.set(name.to_owned(), RawObject::default().to_raw());
         }
     }
