@@ -56,6 +56,9 @@ impl<'a> RawObject<'a> {
 
     /// Adds the members of `other`, in place of any with their keys.
     pub fn merge(&mut self, other: RawObject<'a>) {
+        if self.is_empty() {
+            return *self = other;
+        }
         let keys: HashSet<&str> = other.iter().map(|(key, _)| key).collect();
         self.retain(|key, _| !keys.contains(key));
         self.0.extend(other.0);
@@ -107,7 +110,7 @@ impl Serialize for RawObject<'_> {
     }
 }
 
-impl<'de> Deserialize<'de> for RawObject<'de> {
+impl<'de: 'a, 'a> Deserialize<'de> for RawObject<'a> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         struct Members;
         impl<'de> Visitor<'de> for Members {
@@ -125,7 +128,8 @@ impl<'de> Deserialize<'de> for RawObject<'de> {
                 Ok(RawObject(members))
             }
         }
-        deserializer.deserialize_map(Members)
+        let object: RawObject<'de> = deserializer.deserialize_map(Members)?;
+        Ok(object)
     }
 }
 

@@ -223,9 +223,8 @@ impl Caller {
 
     /// Calls a tool by its catalogue name, such as `crm__search`. See [`Server::call`].
     pub fn call(&self, catalogue_name: &str, arguments: impl Serialize) -> Request<ToolResult> {
-        let operation =
-            Operation::named(None, "tools/call", catalogue_name).with_arguments(&arguments);
-        Request::new(self, operation, ToolResult::from_raw)
+        let operation = Operation::named(None, "tools/call", catalogue_name);
+        Request::new(self, operation, ToolResult::from_raw).with_arguments(&arguments)
     }
 
     /// Fills in the prompt with this catalogue name, as [`Server::get_prompt`] does.
@@ -234,9 +233,8 @@ impl Caller {
         catalogue_name: &str,
         arguments: impl Serialize,
     ) -> Request<PromptResult> {
-        let operation =
-            Operation::named(None, "prompts/get", catalogue_name).with_arguments(&arguments);
-        Request::new(self, operation, PromptResult::from_raw)
+        let operation = Operation::named(None, "prompts/get", catalogue_name);
+        Request::new(self, operation, PromptResult::from_raw).with_arguments(&arguments)
     }
 
     /// Tells when this caller's lists change: because a connected server says so, a server comes

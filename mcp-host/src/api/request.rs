@@ -31,6 +31,11 @@ impl<T> Request<T> {
         Self { caller: caller.clone(), operation: Box::new(operation), wrap }
     }
 
+    pub(super) fn with_arguments(mut self, arguments: &impl Serialize) -> Self {
+        self.operation.set_arguments(arguments);
+        self
+    }
+
     /// Overrides the server's `timeout`.
     pub fn timeout(mut self, timeout: Duration) -> Self {
         self.operation.timeout = Some(timeout);
@@ -58,7 +63,7 @@ impl<T> Request<T> {
     /// Answers this request's questions with `handlers`, in place of the host's. A legacy server
     /// asks only what the host's handlers declared when its session began.
     pub fn handlers(mut self, handlers: Handlers) -> Self {
-        self.operation.observer.handlers = Some(handlers);
+        self.operation.observer.handlers = Some(Arc::new(handlers));
         self
     }
 

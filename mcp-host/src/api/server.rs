@@ -72,7 +72,7 @@ impl Server {
         Ok(Arc::clone(self.current()?.ready()?.0))
     }
 
-    async fn run(&self, method: &str, action: Action) -> Result<Response, Error> {
+    async fn run(&self, method: &'static str, action: Action) -> Result<Response, Error> {
         self.caller.run(&mut Operation::new(Some(self.id()), method, action)).await
     }
 
@@ -133,9 +133,8 @@ impl Server {
     /// A call that may have run is never sent again. A tool that reports a failure gives `Ok`,
     /// with [`is_error`](ToolResult::is_error) set.
     pub fn call(&self, tool: &str, arguments: impl Serialize) -> Request<ToolResult> {
-        let operation =
-            Operation::named(Some(self.id()), "tools/call", tool).with_arguments(&arguments);
-        Request::new(&self.caller, operation, ToolResult::from_raw)
+        let operation = Operation::named(Some(self.id()), "tools/call", tool);
+        Request::new(&self.caller, operation, ToolResult::from_raw).with_arguments(&arguments)
     }
 
     /// Reads a resource.
@@ -146,9 +145,8 @@ impl Server {
 
     /// Fills in a prompt. `arguments` must serialise to an object of strings, or to `null`.
     pub fn get_prompt(&self, prompt: &str, arguments: impl Serialize) -> Request<PromptResult> {
-        let operation =
-            Operation::named(Some(self.id()), "prompts/get", prompt).with_arguments(&arguments);
-        Request::new(&self.caller, operation, PromptResult::from_raw)
+        let operation = Operation::named(Some(self.id()), "prompts/get", prompt);
+        Request::new(&self.caller, operation, PromptResult::from_raw).with_arguments(&arguments)
     }
 
     /// Asks for values that complete an argument. `params` are those of `completion/complete`:

@@ -25,7 +25,7 @@ impl Caller {
         self.about(task, "tasks/cancel").await.map(drop)
     }
 
-    fn about(&self, task: &Task, method: &str) -> Request<RawResult> {
+    fn about(&self, task: &Task, method: &'static str) -> Request<RawResult> {
         let operation = Operation::about_task(task.server_id(), method, task.id());
         Request::new(self, operation, RawResult::from_raw)
     }

@@ -4,22 +4,23 @@ use std::time::Duration;
 
 use http::{HeaderMap, HeaderValue};
 use mcp_host_core::{RawObject, headers};
-use serde::Serialize;
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
 use serde_json::value::RawValue;
 
 use super::{Client, Revision};
 use crate::identity::Party;
 use crate::model::{LogLevel, Tool};
 
-#[derive(Clone, Copy)]
 pub(crate) struct Request<'a> {
     pub(crate) method: &'a str,
-    /// Without `_meta`.
+    /// The parameter that names its tool, prompt, resource or task, and that name.
+    pub(crate) subject: Option<(&'static str, &'a str)>,
+    pub(crate) arguments: Option<&'a RawValue>,
+    /// The other parameters, without `_meta`.
     pub(crate) params: &'a RawObject<'a>,
     /// Members of `_meta` beside the client's own.
     pub(crate) meta: Option<&'a RawObject<'a>>,
-    /// The tool, prompt or resource, for `Mcp-Name`.
-    pub(crate) name: Option<&'a str>,
     /// The tool that is called, for `Mcp-Param-*`.
     pub(crate) tool: Option<&'a Tool>,
     /// In place of the connection's, where each request carries them.
@@ -48,12 +49,22 @@ struct Envelope<'a> {
     params: Params<'a>,
 }
 
-#[derive(Serialize)]
-struct Params<'a> {
-    #[serde(flatten)]
-    own: &'a RawObject<'a>,
-    #[serde(rename = "_meta", skip_serializing_if = "Option::is_none")]
-    meta: Option<Meta<'a>>,
+struct Params<'a>(&'a Request<'a>, Option<Meta<'a>>);
+
+impl Serialize for Params<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (Self(request, meta), mut map) = (self, serializer.serialize_map(None)?);
+        if let Some((key, name)) = request.subject {
+            map.serialize_entry(key, name)?;
+        }
+        for (key, value) in request.raw_params() {
+            map.serialize_entry(key, value)?;
+        }
+        if let Some(meta) = meta {
+            map.serialize_entry("_meta", meta)?;
+        }
+        map.end()
+    }
 }
 
 #[derive(Serialize)]
@@ -83,9 +94,10 @@ impl<'a> Request<'a> {
     pub(crate) fn new(method: &'a str, params: &'a RawObject<'a>) -> Self {
         Self {
             method,
+            subject: None,
+            arguments: None,
             params,
             meta: None,
-            name: None,
             tool: None,
             capabilities: None,
             log_level: None,
@@ -93,7 +105,11 @@ impl<'a> Request<'a> {
         }
     }
 
-    pub(super) fn to_json(self, id: i64, client: &Client, revision: Revision) -> String {
+    fn raw_params(&self) -> impl Iterator<Item = (&str, &RawValue)> {
+        self.arguments.map(|it| ("arguments", it)).into_iter().chain(self.params.iter())
+    }
+
+    pub(super) fn to_json(&self, id: i64, client: &Client, revision: Revision) -> String {
         let stateless = (!revision.has_session).then(|| Stateless {
             version: revision.version.as_str(),
             client_info: &client.client_info,
@@ -103,16 +119,16 @@ impl<'a> Request<'a> {
         let progress_token = self.party.map(|_| id);
         let has_meta = stateless.is_some() || progress_token.is_some() || self.meta.is_some();
         let meta = has_meta.then_some(Meta { own: self.meta, progress_token, stateless });
-        let params = Params { own: self.params, meta };
+        let params = Params(self, meta);
         let envelope = Envelope { jsonrpc: "2.0", id, method: self.method, params };
         // Room for all of it, so that large arguments are copied once.
-        let size: usize = self.params.iter().map(|(_, value)| value.get().len()).sum();
+        let size: usize = self.raw_params().map(|(_, value)| value.get().len()).sum();
         let mut json = Vec::with_capacity(size + 512);
         serde_json::to_writer(&mut json, &envelope).expect("strings and raw JSON always serialise");
         String::from_utf8(json).expect("JSON is UTF-8")
     }
 
-    pub(super) fn add_headers(self, to: &mut HeaderMap, revision: Revision) {
+    pub(super) fn add_headers(&self, to: &mut HeaderMap, revision: Revision) {
         if self.method == "initialize" {
             // No revision is agreed yet, and some servers refuse one that they don't know.
             to.remove(headers::PROTOCOL_VERSION);
@@ -123,10 +139,10 @@ impl<'a> Request<'a> {
         if let Ok(method) = HeaderValue::from_str(self.method) {
             to.insert(headers::METHOD, method);
         }
-        if let Some(name) = self.name {
+        if let Some((_, name)) = self.subject {
             to.insert(headers::NAME, headers::encode_mirrored(name));
         }
-        if let Some((tool, arguments)) = self.tool.zip(self.params.get("arguments")) {
+        if let Some((tool, arguments)) = self.tool.zip(self.arguments) {
             to.extend(tool.mirrored_headers(arguments));
         }
     }

@@ -49,6 +49,8 @@ use crate::trace::Channel;
 const NOTICE_TIMEOUT: Duration = Duration::from_secs(10);
 /// A server that sends requests faster than it takes answers gets no more than this many waiting.
 const PENDING_NOTICES: usize = 16_384;
+/// About as many as the protocol and HTTP add to a message.
+const ADDED_HEADERS: usize = 10;
 /// How long closing waits for cancellations that are still on their way.
 const LAST_NOTICES: Duration = Duration::from_millis(500);
 
@@ -182,7 +184,8 @@ impl Client {
         request: &Request<'_>,
         hook: Arc<dyn Hook>,
     ) -> Result<PendingRequest, Failure> {
-        PendingRequest::start(self, self.revision(), request, hook).await
+        let signed = self.sign(self.revision(), &*hook).await?;
+        Ok(PendingRequest::start(self, self.revision(), request, signed, hook))
     }
 
     /// How many messages the server has sent. While this grows, it is alive.
@@ -200,11 +203,13 @@ impl Client {
         self.inbound.has_request_before(id)
     }
 
-    async fn sign(&self, revision: Revision, hook: &dyn Hook) -> Result<Signed, Error> {
+    /// The headers of the next message that is sent for `hook`.
+    pub(crate) async fn sign(&self, revision: Revision, hook: &dyn Hook) -> Result<Signed, Error> {
         if !self.has_headers {
             return Ok(Signed { headers: HeaderMap::new(), signature: Signature::default() });
         }
         let mut signed = hook.headers().await?;
+        signed.headers.reserve(ADDED_HEADERS);
         state_version(&mut signed.headers, revision);
         Ok(signed)
     }

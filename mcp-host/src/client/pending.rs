@@ -44,13 +44,14 @@ enum Reply {
 }
 
 impl PendingRequest {
-    pub(super) async fn start(
+    /// `signed` is what [`Client::sign`] gave for this `hook`.
+    pub(crate) fn start(
         client: &Arc<Client>,
         revision: Revision,
         request: &Request<'_>,
+        Signed { mut headers, signature }: Signed,
         hook: Arc<dyn Hook>,
-    ) -> Result<Self, Failure> {
-        let Signed { mut headers, signature } = client.sign(revision, &*hook).await?;
+    ) -> Self {
         if client.has_headers {
             request.add_headers(&mut headers, revision);
         }
@@ -62,7 +63,7 @@ impl PendingRequest {
             client.inbound.enter(id, party, &hook);
         }
         let is_handshake = matches!(request.method, "initialize" | "server/discover");
-        Ok(Self {
+        Self {
             replies: client.transport.send(Outgoing::request(id, json).with_headers(headers)),
             client: Arc::clone(client),
             hook,
@@ -74,7 +75,7 @@ impl PendingRequest {
             questions: None,
             needs_cancelling: revision.notifies_cancellation && !is_handshake,
             is_answered: false,
-        })
+        }
     }
 
     /// A legacy task goes on reporting progress under the token of the request that made it.
@@ -84,7 +85,7 @@ impl PendingRequest {
     }
 
     /// Waits for the response.
-    pub(crate) async fn result(mut self, timeouts: Timeouts) -> Result<Box<RawValue>, Failure> {
+    pub(crate) async fn result(&mut self, timeouts: Timeouts) -> Result<Box<RawValue>, Failure> {
         let Timeouts { timeout, max_timeout } = timeouts;
         let start = Instant::now();
         let latest = after(start, max_timeout);

@@ -8,7 +8,6 @@ use tokio::time::{Instant, timeout};
 
 use super::{Client, Hook, NOTICE_TIMEOUT, Request, Signature, Timeouts};
 use crate::identity::Party;
-use crate::model::json::to_raw;
 use crate::model::{Error, TASKS_EXTENSION};
 
 pub(crate) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
@@ -61,10 +60,9 @@ impl Client {
     pub(crate) fn cancel_task_later(self: &Arc<Self>, id: String, hook: Arc<dyn Hook>) {
         let client = Arc::clone(self);
         let cancel = async move {
-            let (mut params, capabilities) = (RawObject::default(), client.with_tasks(None));
-            params.set("taskId", to_raw(&id));
+            let (params, capabilities) = (RawObject::default(), client.with_tasks(None));
             let request = Request {
-                name: Some(&id),
+                subject: Some(("taskId", &id)),
                 capabilities: Some(&capabilities),
                 ..Request::new("tasks/cancel", &params)
             };

@@ -28,7 +28,7 @@ pub(crate) fn write(server: &str, item: &str) -> String {
 }
 
 pub(crate) fn read(name: &str) -> Option<Address<'_>> {
-    if name.len() > MAX_LENGTH || !name.chars().all(is_allowed) {
+    if name.len() > MAX_LENGTH || !name.bytes().map(char::from).all(is_allowed) {
         return None;
     }
     let mut separators = name.as_bytes().windows(2).enumerate().filter(|(_, pair)| pair == b"__");

@@ -1,4 +1,4 @@
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use mcp_host_core::{ProtocolVersion, RawObject, Scrubber, Secret, TransportKind};
 use serde_json::value::RawValue;
@@ -57,6 +57,8 @@ struct Info {
     offered: Vec<Secret>,
     /// Those whose lists announce their changes.
     announcing: Vec<&'static str>,
+    /// Kept, since every call asks.
+    has_tasks: OnceLock<bool>,
 }
 
 impl ServerInfo {
@@ -84,6 +86,7 @@ impl ServerInfo {
                 .map(|t| scrubber.scrub(&t).into()),
             offered: offered.map(|(name, _)| name.into()).collect(),
             announcing: ["tools", "prompts", "resources"].into_iter().filter(announces).collect(),
+            has_tasks: OnceLock::new(),
             capabilities: scrubbed(capabilities.get(), scrubber),
         }))
     }
@@ -135,10 +138,10 @@ impl ServerInfo {
 
     /// Whether it can run a tool call as a task.
     pub(crate) fn has_tasks(&self) -> bool {
-        match self.protocol_version().is_modern() {
+        *self.0.has_tasks.get_or_init(|| match self.protocol_version().is_modern() {
             true => self.declares(&["extensions", TASKS_EXTENSION]),
             false => self.declares(&["tasks", "requests", "tools", "call"]),
-        }
+        })
     }
 
     pub(crate) fn cancels_tasks(&self) -> bool {

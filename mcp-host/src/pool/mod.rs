@@ -123,7 +123,7 @@ impl<K: Clone + Eq + Hash + Send + Sync + 'static, V: Resource> Pool<K, V> {
             tokio::spawn(self.tasks.track_future(owner.tasks.track_future(task)));
         }
         if !entry.opened.initialized() {
-            entry.closing.run_until_cancelled(entry.opened.wait()).await;
+            Box::pin(entry.closing.run_until_cancelled(entry.opened.wait())).await;
         }
         match entry.opened.get() {
             Some(Ok(_)) => Ok(pooled),

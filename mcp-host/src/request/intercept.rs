@@ -15,6 +15,7 @@ use crate::identity::Identity;
 use crate::model::json::{member, object, to_raw};
 use crate::model::{Error, Item, ItemKind, Step, Tool, classify, reports_error};
 use crate::trace::request_failed;
+use crate::upstream::Upstream;
 
 /// Sees every request, and may refuse it, answer it, change it, or go on and see the outcome.
 ///
@@ -93,24 +94,24 @@ fn chain(all: Vec<Arc<dyn Interceptor>>) -> Chain {
 }
 
 pub(super) async fn intercept(
-    mut routed: Routed<'_>,
+    routed: Routed<'_>,
     in_force: &Interceptors,
 ) -> Result<Response, Error> {
-    let upstream = Arc::clone(&routed.upstream);
-    let outcome = match routed.interceptors.clone() {
-        None => finish(&mut routed).await,
-        Some(chain) => {
-            Box::pin(Invocation::start(routed, &chain, in_force)).await.map(|outcome| outcome.0)
-        }
-    };
-    outcome.map_err(|error| {
-        error.with(|it| it.server = it.server.take().or(Some(upstream.id().to_owned())))
-    })
+    let (upstream, chain) = (Arc::clone(&routed.upstream), routed.interceptors.clone());
+    let outcome = Invocation::start(routed, chain.as_deref().unwrap_or_default(), in_force).await;
+    outcome.map(|outcome| outcome.0).map_err(|error| with_server(error, &upstream))
+}
+
+fn with_server(error: Error, upstream: &Upstream) -> Error {
+    error.with(|it| it.server = it.server.take().or(Some(upstream.id().to_owned())))
 }
 
 /// What follows the last interceptor: the rest of the path, and then the filter on lists.
 pub(super) async fn finish(routed: &mut Routed<'_>) -> Result<Response, Error> {
-    let response = dispatch(routed).await.inspect_err(|error| routed.log_failure(error))?;
+    let response = dispatch(routed).await.map_err(|error| {
+        routed.log_failure(&error);
+        with_server(error, &routed.upstream)
+    })?;
     let (Some(kind), action) = (routed.operation.kind, &routed.operation.action) else {
         return Ok(routed.filter_info(response));
     };

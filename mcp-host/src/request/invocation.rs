@@ -95,7 +95,7 @@ impl<'a> Invocation<'a> {
 
     /// The arguments of a call or a prompt, as they will be sent.
     pub fn arguments(&self) -> Option<&RawValue> {
-        self.routed.operation.params.get("arguments")
+        self.routed.operation.arguments.as_deref()
     }
 
     /// A completion's `context.arguments`: those that have been chosen already.
@@ -105,11 +105,7 @@ impl<'a> Invocation<'a> {
 
     /// Replaces the arguments, with an object.
     pub fn set_arguments(&mut self, arguments: impl Serialize) -> Result<(), Error> {
-        self.routed
-            .operation
-            .to_mut()
-            .params
-            .set("arguments", object(&arguments, "the arguments")?);
+        self.routed.operation.to_mut().arguments = Some(object(&arguments, "the arguments")?);
         Ok(())
     }
 
@@ -189,7 +185,7 @@ impl<'a> Invocation<'a> {
         params: Box<RawValue>,
     ) -> Option<BoxFuture<'static, Result<Box<RawValue>, RpcError>>> {
         let Routed { caller, upstream, operation, .. } = &self.routed;
-        let handlers = operation.observer.handlers.as_ref().unwrap_or(upstream.handlers(caller));
+        let handlers = operation.observer.handlers.as_deref().unwrap_or(upstream.handlers(caller));
         let method = "elicitation/create".to_owned();
         let question = Question::new((*caller).clone(), upstream.id(), method, Some(params));
         handlers.has_form().then(|| handlers.answer(question))

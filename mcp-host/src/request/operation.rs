@@ -1,5 +1,6 @@
 //! What is asked of a server, before it is routed.
 
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +24,9 @@ pub(crate) struct Operation {
     pub(super) action: Action,
     pub(super) kind: Option<ItemKind>,
     pub(super) name: Option<SmolStr>,
-    /// Without `_meta`.
+    pub(super) task_id: Option<Box<str>>,
+    pub(super) arguments: Option<Box<RawValue>>,
+    /// The other parameters, without `_meta`.
     pub(super) params: RawObject<'static>,
     pub(super) meta: RawObject<'static>,
     pub(crate) timeout: Option<Duration>,
@@ -72,17 +75,19 @@ pub(crate) enum Action {
 }
 
 impl Operation {
-    pub(crate) fn new(server: Option<&str>, method: &str, action: Action) -> Self {
+    pub(crate) fn new(server: Option<&str>, method: &'static str, action: Action) -> Self {
         let kind = match action {
             Action::List(kind) | Action::Find { kind, .. } => Some(kind),
             _ => kind_of(method),
         };
         Self {
             server: server.map(SmolStr::new),
-            method: method.into(),
+            method: SmolStr::new_static(method),
             action,
             kind,
             name: None,
+            task_id: None,
+            arguments: None,
             params: RawObject::default(),
             meta: RawObject::default(),
             timeout: None,
@@ -97,17 +102,11 @@ impl Operation {
     }
 
     /// A call, read or prompt.
-    pub(crate) fn named(server: Option<&str>, method: &str, name: &str) -> Self {
-        let mut operation = Self::new(server, method, Action::Send { is_raw: false });
-        match (server, operation.kind) {
-            // Routing finds the server's own name for it, which then stands first.
-            (None, Some(kind)) => {
-                operation.name = Some(name.into());
-                operation.params.set(kind.terms().key, RawValue::NULL.to_owned());
-            }
-            _ => operation.set_name(name),
+    pub(crate) fn named(server: Option<&str>, method: &'static str, name: &str) -> Self {
+        Self {
+            name: Some(name.into()),
+            ..Self::new(server, method, Action::Send { is_raw: false })
         }
-        operation
     }
 
     pub(crate) fn find(server: Option<&str>, kind: ItemKind, name: &str) -> Self {
@@ -122,10 +121,9 @@ impl Operation {
         }
     }
 
-    pub(crate) fn about_task(server: &str, method: &str, id: &str) -> Self {
-        let mut operation = Self::new(Some(server), method, Action::Send { is_raw: true });
-        operation.params.set("taskId", to_raw(id));
-        operation
+    pub(crate) fn about_task(server: &str, method: &'static str, id: &str) -> Self {
+        let action = Action::Send { is_raw: true };
+        Self { task_id: Some(id.into()), ..Self::new(Some(server), method, action) }
     }
 
     /// A request with the caller's own `params`. What it is about is read from them, so that it is
@@ -136,7 +134,8 @@ impl Operation {
         params: &impl Serialize,
         is_raw: bool,
     ) -> Self {
-        let mut operation = Self::new(Some(server), method, Action::Send { is_raw });
+        let mut operation = Self::new(Some(server), "", Action::Send { is_raw });
+        (operation.method, operation.kind) = (method.into(), kind_of(method));
         let read =
             object(params, "the parameters").and_then(|params| operation.read_params(&params));
         operation.check(read);
@@ -192,6 +191,12 @@ impl Operation {
             }
             self.name = Some(name.into());
         }
+        self.task_id = self.method.strip_prefix("tasks/").and_then(|_| params.get_as("taskId"));
+        if let Some((key, _)) = self.subject() {
+            params.remove(key);
+        }
+        self.arguments = params.get("arguments").map(RawValue::to_owned);
+        params.remove("arguments");
         self.params = params.into_owned();
         Ok(())
     }
@@ -201,23 +206,23 @@ impl Operation {
         outcome.map_err(|mistake| self.mistake.get_or_insert(mistake)).ok()
     }
 
-    pub(crate) fn with_arguments(mut self, arguments: &impl Serialize) -> Self {
-        if let Some(arguments) = self.check(object(arguments, "the arguments")) {
-            self.params.set("arguments", arguments);
-        }
-        self
+    pub(crate) fn set_arguments(&mut self, arguments: &impl Serialize) {
+        self.arguments = self.check(object(arguments, "the arguments"));
     }
 
     pub(super) fn set_name(&mut self, name: &str) {
         self.name = Some(name.into());
-        let (Action::Send { .. }, Some(kind)) = (&self.action, self.kind) else { return };
-        if self.method == COMPLETE {
+        if let Some(kind) = self.kind.filter(|_| self.method == COMPLETE) {
             let mut reference = self.params.get_as::<RawObject>("ref").unwrap_or_default();
             reference.set(kind.terms().key, to_raw(name));
             self.params.set("ref", reference.to_raw());
-        } else {
-            self.params.set(kind.terms().key, to_raw(name));
         }
+    }
+
+    /// The parameter that says what it is about, with its value. A completion has that within `ref`.
+    pub(super) fn subject(&self) -> Option<(&'static str, &str)> {
+        let key = self.kind.filter(|_| self.method != COMPLETE).map(|kind| kind.terms().key);
+        key.zip(self.name.as_deref()).or_else(|| Some(("taskId", self.task_id.as_deref()?)))
     }
 
     /// Adds members to `_meta`, less the host's own.
@@ -242,11 +247,6 @@ impl Operation {
 
     pub(crate) fn method(&self) -> &str {
         &self.method
-    }
-
-    /// The task that it is about.
-    pub(super) fn task_id(&self) -> Option<String> {
-        self.method.strip_prefix("tasks/").and_then(|_| self.params.get_as("taskId"))
     }
 
     pub(super) fn called_tool(&self) -> Option<&str> {
@@ -281,4 +281,29 @@ fn has_ambiguous_context(params: &RawObject<'_>) -> bool {
         "context" => RawObject::parse(value).is_none_or(|context| is_ambiguous(&context)),
         _ => key.eq_ignore_ascii_case("context"),
     })
+}
+
+/// An operation that is copied if it is changed, so that a restart begins with what the caller asked.
+/// A `Cow` would keep room for that copy in the future of every request.
+pub(super) struct Edited<'a> {
+    asked: &'a Operation,
+    copy: Option<Box<Operation>>,
+}
+
+impl<'a> Edited<'a> {
+    pub(super) fn new(asked: &'a Operation) -> Self {
+        Self { asked, copy: None }
+    }
+
+    pub(super) fn to_mut(&mut self) -> &mut Operation {
+        self.copy.get_or_insert_with(|| Box::new(self.asked.clone()))
+    }
+}
+
+impl Deref for Edited<'_> {
+    type Target = Operation;
+
+    fn deref(&self) -> &Operation {
+        self.copy.as_deref().unwrap_or(self.asked)
+    }
 }

@@ -31,7 +31,7 @@ pub(super) async fn with_retries(
     sender: &Arc<Sender>,
     held: &mut Option<Pooled<Connection>>,
 ) -> Result<Response, Error> {
-    let (upstream, mut tried) = (Arc::clone(&routed.upstream), Vec::new());
+    let (upstream, mut tried) = (&sender.upstream, Vec::new());
     loop {
         let checked_out = match held.take() {
             Some(connection) => Ok(connection),
@@ -40,7 +40,8 @@ pub(super) async fn with_retries(
         let (failure, reason) = match checked_out {
             Ok(connection) => {
                 let connection = held.insert(connection);
-                let failure = match send(routed, sender, connection).await {
+                // Boxed, since two small futures are cheaper to make than a large one.
+                let failure = match Box::pin(send(routed, sender, connection)).await {
                     Ok(response) => return Ok(response),
                     Err(failure) => failure,
                 };

@@ -1,11 +1,11 @@
 //! Finds the server, and takes the snapshot under which the request is judged and sent.
 
-use std::borrow::Cow;
 use std::sync::Arc;
 
 use mcp_config::ResolvedServer;
 
 use super::intercept::Chain;
+use super::operation::Edited;
 use super::{Action, Interceptors, Operation, Response, dispatch};
 use crate::agent::AgentState;
 use crate::client::ProgressRoute;
@@ -22,8 +22,7 @@ pub(super) struct Routed<'a> {
     pub(super) upstream: Arc<Upstream>,
     pub(super) server: ResolvedServer,
     pub(super) interceptors: Chain,
-    /// Copied if it is changed, so that a restart begins with what the caller asked.
-    pub(super) operation: Cow<'a, Operation>,
+    pub(super) operation: Edited<'a>,
     pub(super) record: &'a mut CallRecord,
     /// The definition that an interceptor has read.
     pub(super) judged_tool: Option<Tool>,
@@ -62,9 +61,12 @@ pub(super) async fn route<'a>(
             Some(name) => operation.set_name(name),
             // Only the server's list can explain a name that had to be altered.
             None => {
-                let routed =
-                    Routed::new(caller, upstream, server, &interceptors, operation, record);
-                let item = Box::pin(routed.look_up(Freshness::Any, true)).await?;
+                let item = Box::pin(async {
+                    let routed =
+                        Routed::new(caller, upstream, server, &interceptors, operation, record);
+                    routed.look_up(Freshness::Any, true).await
+                })
+                .await?;
                 operation.set_name(&item.key);
                 record.routed(slot.id(), &item.key);
             }
@@ -94,7 +96,7 @@ impl<'a> Routed<'a> {
             upstream: Arc::clone(upstream),
             server: server.clone(),
             interceptors: interceptors.clone(),
-            operation: Cow::Borrowed(operation),
+            operation: Edited::new(operation),
             record,
             judged_tool: None,
             is_answering: false,

@@ -9,7 +9,7 @@ use tokio::time::timeout;
 
 use super::route::Routed;
 use super::{Action, Response, TaskUse};
-use crate::client::{Failure, Hook, Request, timed_out};
+use crate::client::{Failure, Hook, PendingRequest, Request, Signed, timed_out};
 use crate::identity::HeaderSource;
 use crate::model::json::member;
 use crate::model::{Error, ErrorKind, Item, ItemKind, List, Step, Task, Tool, classify};
@@ -77,35 +77,53 @@ async fn send_message(
         )),
         None => None,
     };
-    // The list has the filters that are in force now, and the request's own snapshot may have others.
-    if tool.as_ref().is_some_and(|it| !routed.server.allows_tool(it.name(), it.raw().get())) {
-        return Err(routed.not_listed(ItemKind::Tool, None, false).into());
+    check_sendable(routed, tool.as_ref())?;
+    if !routed.record.is_sent() {
+        record_sending(routed, sender);
     }
-    if let Some((judged, tool)) = routed.judged_tool.as_ref().zip(tool.as_ref())
+    let signed = connection.client.sign(connection.client.revision(), &**sender).await?;
+    let mut pending = start(routed, sender, connection, tool, signed);
+    pending.result(routed.upstream.timeouts(routed.operation.timeout)).await
+}
+
+/// Whether what was judged still holds, now that the tool's definition is at hand.
+fn check_sendable(routed: &Routed<'_>, tool: Option<&Tool>) -> Result<(), Error> {
+    // The list has the filters that are in force now, and the request's own snapshot may have others.
+    if tool.is_some_and(|it| !routed.server.allows_tool(it.name(), it.raw().get())) {
+        return Err(routed.not_listed(ItemKind::Tool, None, false));
+    }
+    if let Some((judged, tool)) = routed.judged_tool.as_ref().zip(tool)
         && judged.raw().get() != tool.raw().get()
     {
         let message =
             "the tool's definition changed after the call was checked, so it was not sent";
-        return Err(routed.upstream.error(ErrorKind::Protocol, message).into());
+        return Err(routed.upstream.error(ErrorKind::Protocol, message));
     }
-    if let Some((check, tool)) = routed.operation.tool_check.as_ref().zip(tool.as_ref())
+    if let Some((check, tool)) = routed.operation.tool_check.as_ref().zip(tool)
         && let Err(objection) = check(tool)
     {
         let error = routed.upstream.error(ErrorKind::Usage, objection.message());
-        return Err(error.with(|details| details.rpc = Some(objection)).into());
+        return Err(error.with(|details| details.rpc = Some(objection)));
     }
     if routed.upstream.retired.is_cancelled() && !routed.is_answering {
-        return Err(Error::replaced().into());
+        return Err(Error::replaced());
     }
-    if !routed.record.is_sent() {
-        record_sending(routed, sender);
-    }
+    Ok(())
+}
+
+fn start(
+    routed: &mut Routed<'_>,
+    sender: &Arc<Sender>,
+    connection: &Connection,
+    tool: Option<Tool>,
+    signed: Signed,
+) -> PendingRequest {
     let (operation, caller) = (&*routed.operation, routed.caller.details());
     let of_handlers =
         operation.observer.handlers.as_ref().filter(|_| operation.capabilities.is_none());
     let of_handlers = of_handlers.map(|handlers| handlers.capabilities());
     let (client, is_legacy) = (&connection.client, connection.client.revision().has_session);
-    let (mut params, task_id) = (&operation.params, operation.task_id());
+    let mut params = &operation.params;
     let mut capabilities = operation
         .capabilities
         .as_deref()
@@ -124,27 +142,26 @@ async fn send_message(
         as_task = params.clone();
         as_task.set("task", RawObject::default().to_raw());
         params = &as_task;
-    } else if !is_legacy && (allows_task || task_id.is_some()) {
+    } else if !is_legacy && (allows_task || operation.task_id.is_some()) {
         with_tasks = client.with_tasks(capabilities);
         capabilities = Some(&with_tasks);
     }
-    // A completion names its prompt or resource only in its body.
-    let name = operation.name.as_deref().filter(|_| operation.method != "completion/complete");
     let request = Request {
+        subject: operation.subject(),
+        arguments: operation.arguments.as_deref(),
         meta: Some(&operation.meta),
-        name: name.or(task_id.as_deref()),
         tool: tool.as_ref(),
         capabilities,
         log_level: operation.observer.on_log.as_ref().map(|(level, _)| *level),
         party: Some(routed.caller.party()),
         ..Request::new(&operation.method, params)
     };
-    let pending = client.start(&request, sender.clone()).await?;
-    let timeouts = routed.upstream.timeouts(operation.timeout);
+    let pending =
+        PendingRequest::start(client, client.revision(), &request, signed, sender.clone());
     if asks_for_task {
         routed.task_progress = Some(pending.keep_progress());
     }
-    pending.result(timeouts).await
+    pending
 }
 
 fn allows_task(routed: &Routed<'_>, connection: &Connection) -> bool {
@@ -207,5 +224,5 @@ fn record_sending(routed: &mut Routed<'_>, sender: &Sender) {
     {
         routed.upstream.agent.tracer.headers_applied(server, routed.record, changes);
     }
-    routed.record.sending(routed.operation.params.get("arguments"));
+    routed.record.sending(routed.operation.arguments.as_deref());
 }

@@ -136,7 +136,7 @@ impl Wait<'_> {
     /// A message about the task. It is a part of the call, so interceptors don't see it as another.
     async fn request(
         &self,
-        method: &str,
+        method: &'static str,
         responses: Option<Box<RawValue>>,
         timeout: Option<Duration>,
     ) -> Result<Box<RawValue>, Error> {

@@ -23,7 +23,7 @@ const SERVER: &str = "mcp_host::server";
 
 /// Whoever sends one request.
 pub(crate) struct Sender {
-    pub(super) upstream: Arc<Upstream>,
+    pub(crate) upstream: Arc<Upstream>,
     pub(crate) caller: Identity,
     pub(crate) headers: RequestHeaders,
     pub(super) account: Option<Arc<Account>>,
@@ -41,7 +41,7 @@ type Callback<T> = Arc<dyn Fn(T) + Send + Sync>;
 pub(crate) struct Observer {
     pub(crate) on_progress: Option<Callback<Progress>>,
     pub(crate) on_log: Option<(LogLevel, Callback<LogMessage>)>,
-    pub(crate) handlers: Option<Handlers>,
+    pub(crate) handlers: Option<Arc<Handlers>>,
 }
 
 impl Sender {
@@ -144,7 +144,7 @@ impl Hook for Sender {
 
     fn answer(&self, method: String, params: Option<Box<RawValue>>) -> Answer {
         let handlers =
-            self.observer.handlers.as_ref().unwrap_or(self.upstream.handlers(&self.caller));
+            self.observer.handlers.as_deref().unwrap_or(self.upstream.handlers(&self.caller));
         handlers.answer(Question::new(self.caller.clone(), self.server_id(), method, params))
     }
 }

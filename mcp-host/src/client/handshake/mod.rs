@@ -138,9 +138,8 @@ impl Handshake {
     ) -> Result<Box<RawValue>, Failure> {
         let (revision, request) =
             (Revision::new(version, &client.kind), Request::new(method, params));
-        let pending =
-            PendingRequest::start(client, revision, &request, Arc::clone(&self.hook)).await?;
-        pending.result(Timeouts::NONE).await
+        let (signed, hook) = (client.sign(revision, &*self.hook).await?, Arc::clone(&self.hook));
+        PendingRequest::start(client, revision, &request, signed, hook).result(Timeouts::NONE).await
     }
 
     fn info(&self, client: &Client, version: ProtocolVersion, result: &RawValue) -> ServerInfo {
