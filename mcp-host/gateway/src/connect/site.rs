@@ -49,10 +49,13 @@ impl Site {
 
     /// The URL of `/connect`, or else what the operator must set.
     pub(crate) fn address(&self) -> Result<Arc<str>, &'static str> {
-        match self.endpoints.auth() {
-            Some(auth) if auth.settings.client_id.is_some() => self.home.clone().ok_or(NO_ADDRESS),
-            _ => Err(NO_CLIENT),
-        }
+        self.set_up().map(|(.., home)| home)
+    }
+
+    fn set_up(&self) -> Result<(Arc<Auth>, String, Arc<str>), &'static str> {
+        let auth = self.endpoints.auth().ok_or(NO_CLIENT)?;
+        let client_id = auth.settings.client_id.clone().ok_or(NO_CLIENT)?;
+        Ok((auth, client_id, self.home.clone().ok_or(NO_ADDRESS)?))
     }
 }
 
@@ -60,9 +63,7 @@ impl FromRequestParts<Arc<Site>> for Visit {
     type Rejection = Problem;
 
     async fn from_request_parts(request: &mut Parts, site: &Arc<Site>) -> Result<Self, Problem> {
-        let auth = site.endpoints.auth().ok_or(Problem::NotSetUp(NO_CLIENT))?;
-        let client_id = auth.settings.client_id.clone().ok_or(Problem::NotSetUp(NO_CLIENT))?;
-        let home = site.home.clone().ok_or(Problem::NotSetUp(NO_ADDRESS))?;
+        let (auth, client_id, home) = site.set_up().map_err(Problem::NotSetUp)?;
         let cookies = Cookies::new(&request.headers, home.starts_with("https:"));
         let (state, endpoints) = (Arc::clone(&site.state), Arc::clone(&site.endpoints));
         Ok(Self { state, endpoints, auth, client_id, home, cookies })

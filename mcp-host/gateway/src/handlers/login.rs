@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use mcp_host::{Error, ErrorKind, LoginKind, ProtocolVersion, RawObject, RpcError, Server};
+use mcp_host::{Error, ErrorKind, LoginKind, ProtocolVersion, RpcError, Server};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use serde_json::value::RawValue;
@@ -75,7 +75,10 @@ pub(super) async fn before_call(
         return Ok(None);
     }
     let text = format!("Nothing is left to connect at `{}`. List the tools again.", server.id());
-    Ok(Some(for_model(&wire::raw(&json!({"content": [{"type": "text", "text": text}]})), request)))
+    Ok(Some(results::for_model(
+        &wire::raw(&json!({"content": [{"type": "text", "text": text}]})),
+        request.version,
+    )))
 }
 
 /// Answers a request that has failed with `error`, for want of its user's login.
@@ -130,7 +133,10 @@ pub(super) async fn ask(
     // Clients show a model results, and often keep errors from it.
     let is_search = client.state.search.is_some() && request.is_for_search();
     if is_search || stand_in_server(request, client).is_some() {
-        return Ok(for_model(&results::tool_error(failure.into_error().message()), request));
+        return Ok(results::for_model(
+            &results::tool_error(failure.into_error().message()),
+            request.version,
+        ));
     }
     Err(failure)
 }
@@ -211,8 +217,4 @@ fn explain(failure: Failure, url: Result<String, String>) -> Failure {
         Ok(url) => failure.and(&format!("to connect, open {url}")).with_member("login_url", url),
         Err(reason) => failure.and(&reason),
     }
-}
-
-fn for_model(result: &RawValue, request: &Request) -> String {
-    results::finished(RawObject::parse(result).unwrap_or_default(), request.version)
 }

@@ -27,8 +27,7 @@ pub(super) async fn call(
     // Clients show a model results, and often keep errors from it.
     outcome.or_else(|failure| {
         let message = failure.for_audience(client.is_operator).into_message()?;
-        let result = results::tool_error(&message);
-        Ok(results::finished(RawObject::parse(&result).unwrap_or_default(), request.version))
+        Ok(results::for_model(&results::tool_error(&message), request.version))
     })
 }
 

@@ -15,13 +15,13 @@ pub(crate) fn fit_result(
 ) {
     edit(result, "contents", |contents| rename_member(contents, "uri", &mut rename));
     let mut fit = |block: &mut RawObject| {
-        let is_renamed = match block.get_as("type") {
-            Some("text" | "image") => return false,
-            Some("resource_link") => rename_member(block, "uri", &mut rename),
-            Some("resource") => edit(block, "resource", |it| rename_member(it, "uri", &mut rename)),
+        let kind = type_of(block);
+        let is_renamed = match &*kind {
+            "resource_link" => rename_member(block, "uri", &mut rename),
+            "resource" => edit(block, "resource", |it| rename_member(it, "uri", &mut rename)),
             _ => false,
         };
-        downgrade(block, version, true) || is_renamed
+        downgrade(block, &kind, version, true) || is_renamed
     };
     edit(result, "content", &mut fit);
     edit(result, "messages", |message| edit(message, "content", &mut fit));
@@ -31,7 +31,7 @@ pub(crate) fn fit_result(
 pub(crate) fn fit_sampling(params: &mut RawObject, version: ProtocolVersion) {
     if version < V2025_11_25 {
         edit(params, "messages", |it| {
-            edit(it, "content", |block| downgrade(block, version, false))
+            edit(it, "content", |block| downgrade(block, &type_of(block), version, false))
         });
     }
 }
@@ -54,10 +54,14 @@ fn edit(parent: &mut RawObject, key: &str, mut each: impl FnMut(&mut RawObject) 
     true
 }
 
+fn type_of(block: &RawObject) -> String {
+    block.get_as("type").unwrap_or_default()
+}
+
 /// Replaces a block of a type that the revision lacks by one that holds the same.
-fn downgrade(block: &mut RawObject, version: ProtocolVersion, may_embed: bool) -> bool {
+fn downgrade(block: &mut RawObject, kind: &str, version: ProtocolVersion, may_embed: bool) -> bool {
     let member = |key| block.get_as::<String>(key).unwrap_or_default();
-    let (kind, value) = match member("type").as_str() {
+    let (kind, value) = match kind {
         // An extension may define more.
         _ if version.is_modern() => return false,
         "text" | "image" | "resource" => return false,

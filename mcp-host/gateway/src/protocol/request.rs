@@ -54,7 +54,7 @@ struct Params<'a> {
     request_state: Option<String>,
     input_responses: Option<Box<RawValue>>,
     #[serde(borrow, rename = "_meta")]
-    meta: Option<&'a RawValue>,
+    meta: Option<RawObject<'a>>,
 }
 
 impl Request {
@@ -66,8 +66,7 @@ impl Request {
     ) -> Result<Self, Failure> {
         let method = Method::named(method_name);
         let params: Params = raw.as_deref().map(read_params).transpose()?.unwrap_or_default();
-        let mut meta: RawObject =
-            params.meta.map(read_params_member).transpose()?.unwrap_or_default();
+        let mut meta = params.meta.unwrap_or_default();
         let subject = match method {
             Method::CallTool | Method::GetPrompt => params.name,
             _ if method.is_about_task() => params.task_id,

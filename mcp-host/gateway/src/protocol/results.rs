@@ -21,7 +21,7 @@ pub(crate) fn complete(mut result: RawObject) -> String {
         set(&mut result, "resultType", "complete");
     }
     if result.get("_meta").is_none() {
-        set(&mut result, "_meta", &*META);
+        result.set("_meta", META.clone());
     }
     text(&result)
 }
@@ -29,6 +29,11 @@ pub(crate) fn complete(mut result: RawObject) -> String {
 /// A final result of the gateway's own, for a client of either era.
 pub(crate) fn finished(result: RawObject, version: ProtocolVersion) -> String {
     if version.is_modern() { complete(result) } else { text(&result) }
+}
+
+/// As [`finished`], for one that is JSON already.
+pub(crate) fn for_model(result: &RawValue, version: ProtocolVersion) -> String {
+    finished(RawObject::parse(result).unwrap_or_default(), version)
 }
 
 /// A result that a modern client may keep, for as long as its server allowed. What a server calls
