@@ -23,7 +23,7 @@ use http::{HeaderValue, Uri};
 use hyper::body::{Frame, SizeHint};
 use hyper_util::client::legacy::connect::HttpConnector;
 use mcp_host_core::TransportError;
-use tokio::task::JoinHandle;
+use tokio::task::{JoinHandle, yield_now};
 use tokio::time::{Instant, sleep_until};
 use tower::{Service, ServiceExt, service_fn};
 use tower_http::decompression::Decompression;
@@ -90,6 +90,8 @@ impl PlainClient {
     ) -> Result<http::Response<Body>, TransportError> {
         let head = Bytes::from(head::write(&request, target));
         let mut request = head.chain(Bytes::from(request.into_body()));
+        // The requests that are ready go out one after another, which wakes their server once.
+        yield_now().await;
         let mut resends = 0..RESENDS;
         let mut connection = loop {
             let (mut connection, is_new) = match self.reuse() {

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
 
-const HEATS: usize = 3;
+const HEATS: usize = 5;
 
 /// What one operation cost, over one stretch of work.
 #[derive(Clone, Copy)]

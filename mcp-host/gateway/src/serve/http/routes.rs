@@ -8,6 +8,7 @@ use http::StatusCode;
 use http::header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, WWW_AUTHENTICATE};
 use mcp_host::Permit;
 use serde::Deserialize;
+use tokio::task::yield_now;
 
 use super::request::HttpRequest;
 use super::state::HttpState;
@@ -87,6 +88,8 @@ async fn mcp(http: &HttpState, place: Place, request: Request) -> Response {
     let may_stay = keep_alive.is_none_or(|it| it.is_allowed(http, &principal.endpoint));
     let response = HttpRequest { http, principal, headers }.serve(method, body).await;
     let response = challenge(http, &place, true, response);
+    // The responses that are ready go out one after another, which wakes a proxy in front once.
+    yield_now().await;
     // A proxy that kept this connection could send a call on it just as a shutdown closes it.
     let may_stay = may_stay && http.state.metrics.is_ready();
     if may_stay { response } else { ([(CONNECTION, "close")], response).into_response() }
