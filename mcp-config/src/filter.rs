@@ -116,12 +116,16 @@ fn nearly_matches(glob: &str, name: &str) -> bool {
 }
 
 pub(crate) fn glob_matches(glob: &str, name: &str) -> bool {
-    let Some((first, rest)) = glob.split_once('*') else {
-        return glob == name;
-    };
-    let (middle, last) = rest.rsplit_once('*').unwrap_or(("", rest));
-    let between = name.strip_prefix(first).and_then(|name| name.strip_suffix(last));
-    between
+    // Most patterns that a name meets differ from it in their first bytes.
+    let is_equal = |(own, other): &(u8, u8)| own == other && *own != b'*';
+    let common = glob.bytes().zip(name.bytes()).take_while(is_equal).count();
+    if glob.as_bytes().get(common) != Some(&b'*') {
+        return common == glob.len() && common == name.len();
+    }
+    let (name, rest) = (&name[common..], &glob[common + 1..]);
+    let star = rest.bytes().rposition(|byte| byte == b'*');
+    let (middle, last) = star.map_or(("", rest), |at| (&rest[..at], &rest[at + 1..]));
+    name.strip_suffix(last)
         .and_then(|name| {
             middle.split('*').try_fold(name, |name, part| Some(name.split_once(part)?.1))
         })
@@ -253,5 +257,32 @@ impl ToolFilter {
             withheld.push(WithheldTool { name: tool.to_owned(), reason: printable(reason) });
         }
         withheld
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::glob_matches;
+
+    fn by_definition(glob: &[char], name: &[char]) -> bool {
+        match glob.split_first() {
+            None => name.is_empty(),
+            Some(('*', rest)) => (0..=name.len()).any(|at| by_definition(rest, &name[at..])),
+            Some((own, rest)) => name.first() == Some(own) && by_definition(rest, &name[1..]),
+        }
+    }
+
+    #[test]
+    fn a_star_stands_for_any_text_in_every_short_glob() {
+        // The last two share their first byte.
+        let letters = ['*', 'a', 'é', 'è'];
+        let mut words = vec![Vec::new()];
+        for at in 0..1 + 4 + 16 + 64 {
+            words.extend(letters.map(|letter| [&words[at][..], &[letter]].concat()));
+        }
+        for (glob, name) in words.iter().flat_map(|glob| words.iter().map(move |it| (glob, it))) {
+            let (text, named) = (String::from_iter(glob), String::from_iter(name));
+            assert_eq!(glob_matches(&text, &named), by_definition(glob, name), "{text} {named}");
+        }
     }
 }

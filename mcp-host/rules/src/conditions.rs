@@ -35,11 +35,11 @@ pub(crate) enum Fit {
 impl Conditions {
     /// Hints come last, so that nobody starts a server to learn what does not matter.
     pub(crate) fn fit(&self, request: &Request) -> Result<Fit, HintsNeeded> {
-        if !self.fit_caller(request) {
+        let fit = self.fit_subject(request.subject);
+        if fit == Fit::No || !self.fit_caller(request) {
             return Ok(Fit::No);
         }
-        let fit = self.fit_subject(request.subject);
-        if fit == Fit::No || !self.tests_hints() {
+        if !self.tests_hints() {
             return Ok(fit);
         }
         let hints = request.hints.ok_or(HintsNeeded)?;

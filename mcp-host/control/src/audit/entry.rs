@@ -28,7 +28,7 @@ impl<'l> Entry<'l> {
     pub(crate) fn new(log: Option<&'l AuditLog>, invocation: &Invocation, call_id: &str) -> Self {
         let Some(log) = log else { return Self(None) };
         let (identity, arguments) = (invocation.identity(), invocation.arguments());
-        let request = Line::default()
+        let request = Line::members()
             .with("agent", identity.agent_id())
             .with("user", identity.user().map(|user| user.id()))
             .with("server", Some(invocation.server_id()))
@@ -36,7 +36,7 @@ impl<'l> Entry<'l> {
             .with("name", invocation.name());
         let scrubbed =
             |json| RawValue::from_string(respell(json, |text| invocation.scrub(text))).ok();
-        let arguments = Line::default()
+        let arguments = Line::members()
             .with("arguments_sha256", arguments.map(hash))
             .with("arguments", arguments.filter(|_| log.has_arguments).and_then(scrubbed));
         let (writer, call_id) = (&log.shared.writer, call_id.to_owned());

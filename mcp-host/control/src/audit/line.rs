@@ -8,7 +8,6 @@ use serde::Serialize;
 const VERSION: u32 = 1;
 
 /// An object that is still open. Without its start, it is some members to put into one.
-#[derive(Default)]
 pub(super) struct Line(Vec<u8>);
 
 impl Line {
@@ -19,10 +18,14 @@ impl Line {
         Self(line)
     }
 
+    pub(super) fn members() -> Self {
+        Self(Vec::with_capacity(128))
+    }
+
     /// A key with no value is left out.
     pub(super) fn with(mut self, key: &str, value: Option<impl Serialize>) -> Self {
         if let Some(value) = value {
-            self.0.extend([b",\"", key.as_bytes(), b"\":"].into_iter().flatten());
+            [",\"", key, "\":"].iter().for_each(|it| self.0.extend_from_slice(it.as_bytes()));
             let _ = serde_json::to_writer(&mut self.0, &value);
         }
         self

@@ -1,10 +1,10 @@
 //! Metrics of tool calls by agent, server, tool and outcome, for the admin listener.
 
-use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Instant;
 
+use foldhash::HashSet;
 use mcp_host::{BoxFuture, Error, Interceptor, Invocation, Outcome};
 use parking_lot::RwLock;
 use prometheus_client::encoding::{EncodeLabelSet, LabelSetEncoder};
