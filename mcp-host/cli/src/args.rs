@@ -27,6 +27,7 @@ pub(crate) struct Cli {
 }
 
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub(crate) enum Command {
     /// Show each server's state and why, without starting anything
     Check {
@@ -300,7 +301,8 @@ impl Cli {
 /// Clap copies the global options into every command that it knows, which takes a fifth of a quick
 /// call's time. So it gets only the one that is named, and all of them for help and errors.
 fn with_own_command(words: &[OsString]) -> Option<clap::ArgMatches> {
-    let command = Cli::command().find_subcommand(words.get(1)?)?.clone();
+    let commands = Command::augment_subcommands(clap::Command::new(""));
+    let command = commands.find_subcommand(words.get(1)?)?.clone();
     let cli = Options::augment_args(clap::Command::new("")).subcommand(command);
     cli.try_get_matches_from(words).ok()
 }

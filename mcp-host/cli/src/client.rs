@@ -140,7 +140,7 @@ pub(crate) fn until_stopped(work: impl AsyncFnOnce(&mut Option<Session>) -> Outc
     signals::block_on(Builder::new_current_thread(), async |signals| {
         let mut session = None;
         let outcome = tokio::select! {
-            outcome = work(&mut session) => outcome,
+            outcome = Box::pin(work(&mut session)) => outcome,
             exit = signals.next() => Err(Failure::Stopped(exit)),
         };
         match session {

@@ -39,7 +39,9 @@ pub(crate) fn answer_shell() {
 fn command() -> clap::Command {
     // What is hidden is offered only where nothing else fits, so options don't drown the names.
     let cli = Cli::command().disable_help_flag(true).disable_version_flag(true);
-    cli.mut_args(|option| option.hide(true)).mut_subcommands(|command| {
+    let mut cli = cli.mut_args(|option| option.hide(true));
+    cli.build();
+    cli.mut_subcommands(|command| {
         let is_call = command.get_name() == "call";
         command.mut_args(|arg| {
             let is_option = !arg.is_positional();

@@ -34,10 +34,6 @@ use crate::args::{Cli, Command};
 use crate::context::Context;
 use crate::failure::{Exit, Outcome, Problem};
 
-/// A gateway's call makes about a hundred allocations, which took a fifth of its time with glibc's.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 fn main() -> ExitCode {
     completion::answer_shell();
     #[cfg(target_os = "linux")]

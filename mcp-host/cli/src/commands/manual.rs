@@ -23,13 +23,14 @@ pub(super) fn man() -> Outcome {
         .replace("(1)", "")
         .replace(".SH EXTRA", ".SH NOTES");
     for command in Cli::command().get_subcommands().filter(|command| !command.is_hide_set()) {
+        let name = command.get_name();
+        let mut command =
+            command.clone().bin_name(format!("mcp-host {name}")).disable_help_flag(true);
+        command.build();
         if command.get_arguments().next().is_none() {
             continue;
         }
-        let name = command.get_name();
-        let man = clap_mangen::Man::new(
-            command.clone().bin_name(format!("mcp-host {name}")).disable_help_flag(true),
-        );
+        let man = clap_mangen::Man::new(command);
         let mut section = Vec::new();
         man.render_synopsis_section(&mut section).map_err(Problem::usage)?;
         man.render_options_section(&mut section).map_err(Problem::usage)?;
