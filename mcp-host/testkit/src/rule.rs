@@ -1,5 +1,7 @@
 //! Faults: which messages they strike, and what happens then.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
@@ -83,7 +85,12 @@ impl Rule {
 
     /// Only the nth match, from 1.
     pub fn nth(self, nth: u64) -> Self {
-        Self { skip: nth - 1, ..self }.times(1)
+        self.after(nth - 1).times(1)
+    }
+
+    /// Passes over the first `count` matches.
+    pub fn after(self, count: u64) -> Self {
+        Self { skip: count, ..self }
     }
 
     /// Strikes this many times at most.
@@ -147,6 +154,8 @@ fn unit_interval(bits: u64) -> f64 {
 pub enum Action {
     /// Waits this many milliseconds.
     Delay(u64),
+    /// Waits until this file is there. See [`Latch`](crate::Latch).
+    WaitForFile(PathBuf),
     /// Writes a line to stderr.
     Stderr(String),
     /// Writes this text, as it is, to stdout or into the event stream.

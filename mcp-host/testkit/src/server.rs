@@ -56,6 +56,8 @@ pub struct TestServer {
     record: Arc<Mutex<Record>>,
     home: Home,
     running: Mutex<Running>,
+    /// The sites that end with it.
+    sites: Mutex<Vec<wire::site::Stop>>,
 }
 
 enum Home {
@@ -75,7 +77,11 @@ enum Running {
 impl TestServer {
     fn new(transport: Transport, record: Arc<Mutex<Record>>, home: Home) -> Self {
         let running = Mutex::new(Running::No { _reserved: None });
-        Self { transport, address: None, record, home, running }
+        Self { transport, address: None, record, home, running, sites: Mutex::default() }
+    }
+
+    pub(crate) fn keep(&self, site: wire::site::Stop) {
+        lock(&self.sites).push(site);
     }
 
     fn on_disk(script: Script, transport: Transport) -> Self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::try_join_all;
 use mcp_host::{ErrorKind, LogLevel, LogMessage, Progress};
-use mcp_host_testkit::{Action, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -136,28 +136,39 @@ async fn progress_is_reported_in_order() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn an_abandoned_call_is_cancelled_and_its_late_reply_harms_nothing() {
-    each(pairs(&ALL, &["timed out", "dropped"]), async |(kind, how)| {
-        let rig = Rig::new(kind.serve(Script::ignore_cancellation));
-        let (user, arguments) = (rig.as_user("u"), json!({"ms": 700, "text": "late"}));
-        user.tool("sleep").await.unwrap();
+    for (kind, how) in pairs(&ALL, &["timed out", "dropped"]) {
+        let latch = Latch::closed();
+        let held = Rule::tool("sleep").then(latch.wait());
+        let rig = Rig::new(kind.serve(|script| script.ignore_cancellation().rule(held)));
+        let user = rig.as_user("u");
+        let call = |text| user.call("sleep", json!({"ms": 0, "text": text})).into_future();
+        let received = |count| rig.peer.wait_for(move |it| it.calls("sleep").len() == count);
+        let late = tokio::spawn(call("late"));
+        received(1).await;
         if how == "dropped" {
-            let running = rig.peer.wait_for(|record| !record.runs("sleep").is_empty());
-            tokio::select! { _ = user.call("sleep", arguments) => panic!("it ended"), _ = running => {} }
+            late.abort();
         } else {
-            let call = user.call("sleep", arguments).timeout(Duration::from_millis(200));
-            assert!(fails(call.await, ErrorKind::Timeout, &["`timeout`", "unknown"]).may_have_run());
+            tokio::time::pause();
+            let ended = late.await.unwrap();
+            tokio::time::resume();
+            assert!(fails(ended, ErrorKind::Timeout, &["`timeout`", "unknown"]).may_have_run());
         }
-        let next = user.call("sleep", json!({"ms": 700, "text": "own"})).await;
-        assert_eq!(next.unwrap().text(), "own");
+        let next = tokio::spawn(call("own"));
+        received(2).await;
+        rig.peer.wait_for(|record| !record.cancelled().is_empty()).await;
+        latch.open();
+        assert_eq!(next.await.unwrap().unwrap().text(), "own");
         let record = rig.finish().await;
         assert_eq!((record.cancelled().len(), record.calls("sleep").len()), (1, 2));
         assert_eq!(record.cancelled()[0].arguments()["text"], "late");
-        assert_eq!(record.messages("notifications/cancelled").len(), usize::from(kind != ModernHttp));
+        assert_eq!(
+            record.messages("notifications/cancelled").len(),
+            usize::from(kind != ModernHttp)
+        );
         assert!(record.starts().len() <= 1 && record.messages("initialize").len() <= 1);
-    })
-    .await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,8 +1,10 @@
 //! Connecting, reconnecting and closing.
 
+use std::time::Duration;
+
 use futures_util::future::join_all;
 use mcp_host::{Agent, ErrorKind, ServerState};
-use mcp_host_testkit::{Action, Rule, Script, process_is_alive};
+use mcp_host_testkit::{Action, Latch, Rule, Script, process_is_alive};
 use serde_json::json;
 
 use crate::support::Kind::*;
@@ -80,19 +82,28 @@ async fn a_child_that_dies_at_start_is_explained_by_its_last_words() {
     rig.finish().await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn an_idle_connection_is_closed_until_it_is_needed_but_a_busy_one_is_not() {
-    each(ALL, async |kind| {
-        let rig = Rig::with_entry(kind.plain(), json!({"idle_timeout": "100ms"}));
-        rig.call("sleep", json!({"ms": 400})).await.unwrap();
-        until(|| rig.host.connection_count() == 0 && !is_running(&rig)).await;
+    for kind in ALL {
+        let latch = Latch::closed();
+        let peer = kind.with_rule(Rule::tool("echo").then(latch.wait()));
+        let rig = Rig::with_entry(peer, json!({"idle_timeout": "10s"}));
+        let call = tokio::spawn(rig.echo().into_future());
+        rig.peer.wait_for(|record| !record.calls("echo").is_empty()).await;
+        skip(Duration::from_secs(40)).await;
+        assert_eq!(rig.host.connection_count(), 1);
+        latch.open();
+        call.await.unwrap().unwrap();
+        // No further, since the session's end has a time-out of its own.
+        skip(Duration::from_millis(10_100)).await;
+        assert_eq!(rig.host.connection_count(), 0);
+        until(|| !is_running(&rig)).await;
         rig.peer
             .wait_for(|record| record.http("DELETE").len() == usize::from(kind == LegacyHttp))
             .await;
         rig.echo().await.unwrap();
         rig.finish().await;
-    })
-    .await;
+    }
 }
 
 #[tokio::test]
@@ -141,13 +152,19 @@ async fn every_failure_to_clean_up_is_reported() {
     mentions(&report, &["`a`", "`b`", "500"]);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_session_whose_handshake_fails_halfway_is_deleted() {
     let odd = Rig::new(Script::speaking(["2023-01-01"]).http());
     let hang = Rule::on("notifications/initialized").then(Action::Hang);
-    let stuck = Rig::with_entry(LegacyHttp.with_rule(hang), json!({"connect_timeout": "1s"}));
+    let stuck = Rig::with_entry(LegacyHttp.with_rule(hang), json!({"connect_timeout": "1h"}));
+    odd.echo().await.unwrap_err();
+    let waiting = async {
+        stuck.peer.wait_for(|it| !it.messages("notifications/initialized").is_empty()).await;
+        tokio::time::pause();
+    };
+    tokio::join!(stuck.echo(), waiting).0.unwrap_err();
+    tokio::time::resume();
     for rig in [odd, stuck] {
-        rig.echo().await.unwrap_err();
         let cleanup = rig.host.shutdown().await;
         assert_eq!(rig.record().http("DELETE").len(), 1);
         assert_eq!((rig.record().violations(), cleanup.ok()), (vec![], Some(())));
@@ -156,12 +173,13 @@ async fn a_session_whose_handshake_fails_halfway_is_deleted() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn closing_an_agent_lets_its_calls_finish_and_leaves_the_others() {
-    let rig = Rig::new(LegacyStdio.plain());
+    let latch = Latch::closed();
+    let rig = Rig::new(LegacyStdio.with_rule(Rule::tool("sleep").then(latch.wait())));
     let other = rig.host.agent(Agent::new("other").unwrap()).unwrap();
     let pid = echoed(other.call("s__echo", ())).await["pid"].take();
-    let call = tokio::spawn(echoed(rig.call("sleep", json!({"ms": 300}))));
-    rig.peer.wait_for(|record| !record.runs("sleep").is_empty()).await;
-    rig.agent.close().await.unwrap();
+    let call = tokio::spawn(echoed(rig.call("sleep", json!({"ms": 0}))));
+    rig.peer.wait_for(|record| !record.calls("sleep").is_empty()).await;
+    tokio::join!(biased; rig.agent.close(), async { latch.open() }).0.unwrap();
     assert!(!process_is_alive(call.await.unwrap()["pid"].as_u64().unwrap() as u32));
     fails(rig.echo().await, ErrorKind::Closed, &["closed"]);
     mentions(&rig.agent.tools().await.unavailable()[0], &["closed"]);

@@ -15,7 +15,6 @@ mod habits;
 mod headers_helper;
 mod interceptors;
 mod isolation;
-mod issuer;
 mod lifecycle;
 mod limits;
 mod lists;

@@ -1,7 +1,9 @@
 //! Agreeing on a revision and a transport.
 
+use std::time::Duration;
+
 use mcp_host::{ErrorKind, ServerState};
-use mcp_host_testkit::{self as kit, Action, Rule, Script, TestServer};
+use mcp_host_testkit::{self as kit, Action, Latch, Rule, Script, TestServer};
 use serde_json::{Value, json};
 
 use crate::support::Kind::*;
@@ -108,27 +110,31 @@ async fn whatever_an_older_server_makes_of_the_probe_leads_to_initialize() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_silent_child_is_sent_initialize_and_a_late_answer_still_counts() {
-    let slow_start = Rule::start().then(Action::Delay(2800));
-    let slow_probe = Rule::on(PROBE).then(Action::Delay(2800));
+    let (start, probe) = (Rule::start, || Rule::on(PROBE));
     let cases = [
-        (Script::legacy().rule(Rule::on(PROBE).then(Action::Hang)), "2025-11-25"),
-        (Script::legacy().rule(slow_start.clone()), "2025-11-25"),
-        (Script::legacy().rule(slow_probe.clone()), "2025-11-25"),
-        (Script::modern().rule(slow_start.clone()), kit::MODERN),
-        (Script::modern().rule(slow_probe), kit::MODERN),
+        (Script::legacy().rule(probe().then(Action::Hang)), probe(), "2025-11-25"),
+        (Script::legacy(), start(), "2025-11-25"),
+        (Script::legacy(), probe(), "2025-11-25"),
+        (Script::modern(), start(), kit::MODERN),
+        (Script::modern(), probe(), kit::MODERN),
         // It has answered `initialize` too, and such a child stays legacy from then on.
-        (Script::dual().rule(slow_start), "2025-11-25"),
+        (Script::dual(), start(), "2025-11-25"),
     ];
-    each(cases, async |(script, revision)| {
-        let rig = Rig::new(script.stdio());
-        assert_eq!(agreed(&rig).await, revision);
+    for (script, slow, revision) in cases {
+        let latch = Latch::closed();
+        let rig = Rig::new(script.rule(slow.then(latch.wait())).stdio());
+        let late = async {
+            rig.peer.wait_for(|record| !record.starts().is_empty()).await;
+            skip(Duration::from_secs(3)).await;
+            latch.open();
+        };
+        assert_eq!(tokio::join!(agreed(&rig), late).0, revision);
         let record = rig.finish().await;
         assert_eq!(record.methods()[..2], [PROBE, "initialize"]);
         assert_eq!(record.starts().len(), 1);
-    })
-    .await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -176,7 +182,7 @@ async fn only_an_entry_without_a_type_falls_back_to_sse() {
     assert!(typed.record().http("GET").is_empty());
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_refusal_or_a_time_out_is_never_a_cause_for_fallback() {
     let failures = [
         (Action::status(401), ErrorKind::Auth, "401"),
@@ -184,16 +190,25 @@ async fn a_refusal_or_a_time_out_is_never_a_cause_for_fallback() {
         (Action::status(429), ErrorKind::Connect, "429"),
         (Action::Hang, ErrorKind::Timeout, "`connect_timeout`"),
     ];
-    each(pairs(&[PROBE, "initialize"], &failures), async |(step, (action, kind, word))| {
-        let limit = if kind == ErrorKind::Timeout { "1s" } else { "30s" };
+    for (step, (action, kind, word)) in pairs(&[PROBE, "initialize"], &failures) {
         let peer = LegacyHttp.with_rule(Rule::on(step).then(action));
-        let rig = Rig::with_entry(peer, json!({"type": null, "connect_timeout": limit}));
-        fails(rig.echo().await, kind, &[word]);
+        // After a silence it is sent `initialize` too.
+        let may_be_greeted = step == "initialize" || kind == ErrorKind::Timeout;
+        if step == PROBE {
+            peer.add_rule(Rule::on("initialize").then(Action::Hang));
+        }
+        let rig = Rig::with_entry(peer, json!({"type": null}));
+        let waiting = async {
+            if kind == ErrorKind::Timeout {
+                rig.peer.wait_for(|record| !record.messages(step).is_empty()).await;
+                skip(Duration::from_secs(60)).await;
+            }
+        };
+        fails(tokio::join!(rig.echo(), waiting).0, kind, &[word]);
         assert!(matches!(rig.server.state(), ServerState::Failed(_)));
         assert!(rig.record().http("GET").is_empty());
-        assert!(rig.count("initialize") <= usize::from(step == "initialize"));
-    })
-    .await;
+        assert!(rig.count("initialize") <= usize::from(may_be_greeted));
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

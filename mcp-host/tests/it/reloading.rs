@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mcp_host::config::Variables;
 use mcp_host::{Agent, Change, ErrorKind, Host, Reload, ServerSpec, ServerState};
-use mcp_host_testkit::{Action, Rule, process_is_alive};
+use mcp_host_testkit::{Action, Latch, Rule, process_is_alive};
 use serde_json::{Value, json};
 
 use crate::support::Kind::*;
@@ -17,7 +17,8 @@ fn is_alive(echo: &Value) -> bool {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_reload_keeps_what_is_unchanged_and_lets_the_rest_finish() {
-    let peer = LegacyStdio.plain();
+    let latch = Latch::closed();
+    let peer = LegacyStdio.with_rule(Rule::tool("sleep").then(latch.wait()));
     let entry = |arg| peer.entry_with(json!({"args": [arg]}));
     let host =
         builder(json!({"kept": entry("bot"), "changed": entry("1"), "gone": entry("g")})).build();
@@ -25,8 +26,8 @@ async fn a_reload_keeps_what_is_unchanged_and_lets_the_rest_finish() {
     let (held, mut watch) = (agent.server("changed").unwrap(), agent.watch());
     let kept = echoed(agent.call("kept__echo", ())).await;
     let slow = ["changed__sleep", "gone__sleep"]
-        .map(|name| tokio::spawn(echoed(agent.call(name, json!({"ms": 400})))));
-    peer.wait_for(|record| record.runs("sleep").len() == 2).await;
+        .map(|name| tokio::spawn(echoed(agent.call(name, json!({"ms": 0})))));
+    peer.wait_for(|record| record.calls("sleep").len() == 2).await;
 
     host.reload(config(
         json!({"new": entry("n"), "changed": entry("2"), "kept": entry("{agent_id}")}),
@@ -34,6 +35,7 @@ async fn a_reload_keeps_what_is_unchanged_and_lets_the_rest_finish() {
     assert_eq!(next_change(&mut watch).await, ("changed".to_owned(), Change::Tools));
     let current = echoed(held.call("echo", ())).await;
     assert_eq!(peer.record().starts().last().unwrap().args, ["2"]);
+    latch.open();
     for call in slow {
         let old = call.await.unwrap();
         until(|| !is_alive(&old)).await;
@@ -217,12 +219,13 @@ async fn a_reload_adds_updates_and_removes_agents_or_changes_nothing() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_session_whose_handshake_a_reload_overtakes_is_deleted() {
-    let rig = Rig::new(LegacyHttp.with_rule(Rule::on("initialize").then(Action::Delay(300))));
+    let latch = Latch::closed();
+    let rig = Rig::new(LegacyHttp.with_rule(Rule::on("initialize").then(latch.wait())));
     let call = tokio::spawn(rig.echo().into_future());
     rig.peer.wait_for(|record| !record.messages("initialize").is_empty()).await;
     rig.host.reload(config(json!({})));
-    // If the reload came late, the call was served instead. Either way the session ends.
-    drop(call.await.unwrap());
+    latch.open();
+    fails(call.await.unwrap(), ErrorKind::NotFound, &["`s`"]);
     let record = rig.peer.wait_for(|record| !record.http("DELETE").is_empty()).await;
     assert!(record.http("DELETE")[0].header("mcp-session-id").is_some());
 }

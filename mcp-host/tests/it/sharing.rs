@@ -6,7 +6,7 @@ use futures_util::FutureExt;
 use futures_util::future::join_all;
 use mcp_host::config::Policy;
 use mcp_host::{Agent, AgentHandle, Change, ErrorKind, Handlers, Host, LogLevel, Question};
-use mcp_host_testkit::{TestServer, process_is_alive};
+use mcp_host_testkit::{Latch, Rule, TestServer, process_is_alive};
 use serde_json::{Value, json};
 
 use crate::support::Kind::*;
@@ -72,14 +72,15 @@ async fn only_equal_values_and_address_rules_share_and_each_agent_keeps_its_filt
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_child_outlives_reloads_and_every_agent_but_the_last() {
-    let peer = LegacyStdio.plain();
+    let latch = Latch::closed();
+    let peer = LegacyStdio.with_rule(Rule::tool("sleep").then(latch.wait()));
     let host = builder(shared(&peer, json!({}))).build();
     let [a, b, c] = agents(&host, ["a", "b", "c"]);
     let (first, kept) = (pid(&a).await, a.server("s").unwrap());
     host.reload(config(shared(&peer, json!({"timeout": "2m"}))));
-    let call = tokio::spawn(a.call("s__sleep", json!({"ms": 300})).into_future());
-    peer.wait_for(|record| !record.runs("sleep").is_empty()).await;
-    a.close().await.unwrap();
+    let call = tokio::spawn(a.call("s__sleep", json!({"ms": 0})).into_future());
+    peer.wait_for(|record| !record.calls("sleep").is_empty()).await;
+    tokio::join!(biased; a.close(), async { latch.open() }).0.unwrap();
     soon(call).await.unwrap().unwrap();
     fails(kept.call("echo", ()).await, ErrorKind::Closed, &[]);
     assert_eq!(pid(&b).await, first);

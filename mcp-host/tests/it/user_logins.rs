@@ -8,10 +8,9 @@ use futures_util::future::join_all;
 use mcp_host::oauth::{FileStore, LoginAnswer, OAuth};
 use mcp_host::protocol::{AuthError, Authorizer, Credentials, Grantee, TransportError};
 use mcp_host::{BoxFuture, ErrorKind, LoginKind, PendingLogin, Secret, Server, User};
-use mcp_host_testkit::{Rule, TestServer};
+use mcp_host_testkit::{LoginServer, Rule, TestServer};
 use serde_json::{Value, json};
 
-use crate::issuer::{Issuer, consent};
 use crate::support::Kind::*;
 use crate::support::*;
 
@@ -29,6 +28,10 @@ fn rig(peer: TestServer, entry: Value) -> Rig {
     Rig::build(peer, entry, set_up, bot().passthrough(false))
 }
 
+fn consent(address: &str, name: &str) -> String {
+    LoginServer::consent(address, name).query().unwrap().to_owned()
+}
+
 async fn log_in(server: &Server, account: &str) {
     let (address, pending) = server.begin_login(CALLBACK).await.unwrap();
     server.finish_login(pending, &consent(address.expose(), account)).await.unwrap();
@@ -42,7 +45,8 @@ async fn token_seen(server: &Server) -> Value {
 async fn each_user_logs_in_themselves_and_never_gets_anothers_token_or_the_agents() {
     let entries = [json!({}), json!({"oauth": {}}), json!({"instances": "per_agent"})];
     each(pairs(&REMOTE, &entries), async |(kind, entry)| {
-        let (_issuer, peer) = Issuer::protect(kind, &["bot", "ann", "bob"]).await;
+        let peer = kind.plain();
+        LoginServer::protect(&peer, &["bot", "ann", "bob"]);
         let rig = rig(peer, entry.clone());
         let (ann, bob) = (rig.of_user("ann"), rig.of_user("bob"));
         let expected =
@@ -74,7 +78,8 @@ async fn each_user_logs_in_themselves_and_never_gets_anothers_token_or_the_agent
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_login_is_finished_in_another_host_and_only_by_its_own_user() {
-    let (_issuer, peer) = Issuer::protect(ModernHttp, &["ann"]).await;
+    let peer = ModernHttp.plain();
+    LoginServer::protect(&peer, &["ann"]);
     let folder = tempfile::tempdir().unwrap();
     let [here, there] = [(); 2].map(|()| {
         let oauth = OAuth::builder().store(FileStore::new(folder.path().join("tokens"))).build();
@@ -101,7 +106,8 @@ async fn a_login_is_finished_in_another_host_and_only_by_its_own_user() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_lent_login_serves_users_who_can_neither_begin_nor_end_it() {
-    let (_issuer, peer) = Issuer::protect(LegacyHttp, &["bot"]).await;
+    let peer = LegacyHttp.plain();
+    LoginServer::protect(&peer, &["bot"]);
     let rig = rig(peer, json!({"oauth": {"per_user": false}}));
     let ann = rig.of_user("ann");
     let missing = fails(ann.call("echo", ()).await, ErrorKind::Auth, &[]);
@@ -125,33 +131,35 @@ async fn a_written_per_user_refuses_a_call_without_a_user() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn calls_that_are_refused_together_share_one_refresh() {
-    let (issuer, peer) = Issuer::protect(ModernHttp, &["ann", "bob"]).await;
+    let peer = ModernHttp.plain();
+    let issuer = LoginServer::protect(&peer, &["ann", "bob"]);
     let rig = rig(peer, json!({}));
     let (ann, bob) = (rig.of_user("ann"), rig.of_user("bob"));
     log_in(&ann, "ann").await;
     log_in(&bob, "bob").await;
     ann.call("echo", ()).await.unwrap();
     let expired = Rule::any().header("authorization", "Bearer token-of-ann");
-    rig.peer.add_rule(expired.then(issuer.refusal.clone()));
+    rig.peer.add_rule(expired.then(issuer.refusal()));
     for token in join_all((0..30).map(|_| token_seen(&ann))).await {
         assert_eq!(token, "Bearer renewed-of-ann");
     }
     assert_eq!(token_seen(&bob).await, "Bearer token-of-bob");
-    assert_eq!(issuer.grants.all().iter().filter(|it| it.contains_key("refresh_token")).count(), 1);
+    assert_eq!(issuer.grants().iter().filter(|it| *it == "refresh_token").count(), 1);
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_users_token_is_exchanged_once_and_a_merely_named_user_is_refused() {
     each(REMOTE, async |kind| {
-        let (issuer, peer) = Issuer::protect(kind, &["ann", "bob"]).await;
-        let oauth = json!({"grant": "token_exchange", "client_id": "c", "client_secret": "s3cret-key", "issuer": issuer.url});
+        let peer = kind.plain();
+let issuer = LoginServer::protect(&peer, &["ann", "bob"]);
+        let oauth = json!({"grant": "token_exchange", "client_id": "c", "client_secret": "s3cret-key", "issuer": issuer.url()});
         let rig = rig(peer, json!({"oauth": oauth}));
         let calls = ["ann", "bob"].repeat(10).into_iter().map(async |id| {
             let caller = rig.agent.with_user(User::new(id).with_token(format!("{id}.MARKED")));
             assert_eq!(token_seen(&caller.server("s").unwrap()).await, format!("Bearer token-of-{id}"));
         });
         join_all(calls).await;
-        assert_eq!(issuer.grants.all().len(), 2);
+        assert_eq!(issuer.grants().len(), 2);
         fails(rig.of_user("ann").call("echo", ()).await, ErrorKind::Refused, &["verified token"]);
         fails(rig.echo().await, ErrorKind::Refused, &["no user"]);
         assert!(!format!("{:?}", rig.finish().await.received()).contains("MARKED"));

@@ -1,66 +1,31 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::{Read, Write};
-use std::net::{TcpListener, TcpStream};
+use std::net::TcpStream;
 
-use axum::Router;
-use axum::http::{StatusCode, Uri};
-use mcp_host_testkit::{Action, Rule, Script, TestServer};
+use mcp_host_testkit::{LoginServer, Script, TestServer};
 use serde_json::json;
 use url::Url;
 
 use crate::support::{Running, Sandbox, eventually};
 
-const TOKEN: &str = "MARKED-access-token";
-const CODE: &str = "MARKED-code";
+/// It is the code, and a part of each token.
+const ACCOUNT: &str = "MARKED-account";
 
-/// A server that wants a token, and an authorization server that gives one for `CODE`.
+/// A server that wants a token, and an authorization server that gives one for `ACCOUNT`.
 pub(crate) fn protected() -> (TestServer, Sandbox) {
     protect(Script::modern())
 }
 
 fn protect(script: Script) -> (TestServer, Sandbox) {
-    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
-    let issuer = format!("http://{}", listener.local_addr().unwrap());
-    let challenge = format!(r#"Bearer resource_metadata="{issuer}/resource""#);
-    let refusal = Action::http(401, &[("www-authenticate", &challenge)], "");
-    let rule = Rule::any().unless_header("authorization", &format!("Bearer {TOKEN}"));
-    let server = script.rule(rule.then(refusal)).http();
-    let resource = server.url();
-    let answer = move |uri: Uri, body: String| async move {
-        let document = match uri.path() {
-            "/resource" => json!({"resource": resource, "authorization_servers": [issuer]}),
-            "/.well-known/oauth-authorization-server" => json!({
-                "issuer": issuer,
-                "authorization_endpoint": format!("{issuer}/authorize"),
-                "token_endpoint": format!("{issuer}/token"),
-                "registration_endpoint": format!("{issuer}/register"),
-                "code_challenge_methods_supported": ["S256"],
-            }),
-            "/register" => json!({"client_id": "client"}),
-            "/token" if body.contains(CODE) || body.contains("=client_credentials") => {
-                json!({"access_token": TOKEN, "token_type": "Bearer"})
-            }
-            _ => return Err(StatusCode::NOT_FOUND),
-        };
-        Ok(([("content-type", "application/json")], document.to_string()))
-    };
-    listener.set_nonblocking(true).unwrap();
-    std::thread::spawn(|| {
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(async {
-            let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-            axum::serve(listener, Router::new().fallback(answer)).await.unwrap();
-        });
-    });
+    let server = script.http();
+    LoginServer::protect(&server, &[ACCOUNT]);
     let sandbox = Sandbox::with_servers([("my crm", server.entry())]);
     (server, sandbox)
 }
 
 /// Where the authorization server would send a browser that opened `address`.
 pub(crate) fn callback(address: &str) -> Url {
-    let query: HashMap<_, _> = Url::parse(address).unwrap().query_pairs().into_owned().collect();
-    Url::parse_with_params(&query["redirect_uri"], [("code", CODE), ("state", &query["state"])])
-        .unwrap()
+    LoginServer::consent(address, ACCOUNT)
 }
 
 pub(crate) fn visit(url: &Url) {

@@ -184,13 +184,17 @@ fn an_origin_or_host_that_could_never_match_is_refused() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_connection_that_stays_idle_after_its_request_is_closed() {
-    let limits = limits(|limits| limits.keep_alive_timeout = Duration::from_millis(500));
+    let limits = limits(|limits| limits.keep_alive_timeout = Duration::from_secs(45));
     let served = Served::open(builder([]).limits(limits)).await;
     let body = request(1, "initialize", json!({"protocolVersion": LEGACY})).to_string();
     let text = format!("{POST}Content-Length: {}\r\n\r\n{body}", body.len());
-    let answer = exchange(&served, &text).await;
+    let idling = async {
+        served.wait_for_metric("sessions 1").await;
+        skip(Duration::from_secs(46)).await;
+    };
+    let (answer, ()) = tokio::join!(exchange(&served, &text), idling);
     assert!(answer.starts_with("HTTP/1.1 200") && !answer.contains("close"), "{answer}");
 }
 

@@ -76,9 +76,7 @@ async fn a_silent_call_gets_a_stream_with_comments_unless_the_client_takes_only_
     server.wait_for(|record| record.runs("sleep").len() == 1).await;
     let streamed = call("*/*");
     server.wait_for(|record| record.runs("sleep").len() == 2).await;
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(16)).await;
-    tokio::time::resume();
+    skip(Duration::from_secs(16)).await;
     assert_eq!(streamed.await.unwrap().headers["content-type"], "text/event-stream");
     assert!(!plain.is_finished());
 }

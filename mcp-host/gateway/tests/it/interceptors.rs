@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use mcp_host::{BoxFuture, Error, Interceptor, Invocation, ListEntry, Outcome, Reload};
-use mcp_host_testkit::{Action, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script};
 use serde_json::json;
 
 use crate::support::*;
@@ -30,14 +30,15 @@ fn install(served: &Served, interceptor: Denies) {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_late_list_does_not_outlive_the_interceptors_that_showed_it() {
-    let slow = Rule::on("tools/list").then(Action::Delay(1500));
-    let server = Script::modern().only_tools(["echo"]).ttl_ms(0).rule(slow).http();
+    let latch = Latch::closed();
+    let server = ever_slower(&latch).http();
     let impatient =
         limits(|it| [it.list_timeout, it.startup_timeout] = [Duration::from_millis(200); 2]);
     let served = Served::open(builder([("s", server.entry())]).limits(impatient)).await;
     let client = served.client(MODERN);
     let mut changes = client.listen(&[]).await;
     client.tools().await;
+    latch.open();
     changes.hear("notifications/tools/list_changed").await;
     assert_eq!(client.tools().await, ["s__echo"]);
     install(&served, Denies(|_| false));

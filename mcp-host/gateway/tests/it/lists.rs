@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::time::Duration;
 
 use mcp_host_gateway::Limits;
-use mcp_host_testkit::{Action, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script};
 use serde_json::json;
 
 use crate::support::*;
@@ -123,12 +123,13 @@ async fn a_hung_server_holds_up_no_list_call_read_or_shutdown() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_late_list_is_announced_and_served_even_if_the_server_stays_slow() {
     for revision in ERAS {
-        let slow = Rule::on("tools/list").then(Action::Delay(1500));
-        let server = Script::modern().only_tools(["echo"]).ttl_ms(0).rule(slow).http();
+        let latch = Latch::closed();
+        let server = ever_slower(&latch).http();
         let served = Served::open(builder([("slow", server.entry())]).limits(impatient())).await;
         let client = served.client(revision).start().await;
         let mut changes = client.listen(&[]).await;
         assert_eq!(client.tools().await, [""; 0]);
+        latch.open();
         changes.hear("notifications/tools/list_changed").await;
         assert_eq!(client.tools().await, ["slow__echo"]);
     }
@@ -161,12 +162,17 @@ async fn a_server_that_replaces_a_hung_one_is_listed() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_first_list_waits_longer_for_a_server_that_is_starting() {
-    let script = Script::legacy().only_tools(["echo"]);
-    let server = script.rule(Rule::start().then(Action::Delay(300))).stdio();
     let limits = limits(|limits| limits.list_timeout = Duration::ZERO);
     for revision in ERAS {
+        let (latch, script) = (Latch::closed(), Script::legacy().only_tools(["echo"]));
+        let server = script.rule(Rule::start().then(latch.wait())).stdio();
         let served = Served::open(builder([("s", server.entry())]).limits(limits.clone())).await;
-        assert_eq!(served.client(revision).start().await.tools().await, ["s__echo"]);
+        let listing = async { served.client(revision).start().await.tools().await };
+        let starting = async {
+            server.wait_for(|record| !record.starts().is_empty()).await;
+            latch.open();
+        };
+        assert_eq!(tokio::join!(listing, starting).0, ["s__echo"]);
     }
 }
 

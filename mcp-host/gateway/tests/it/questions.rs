@@ -195,13 +195,14 @@ async fn a_gateway_in_front_of_a_gateway_relays_calls_questions_and_changes() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_parked_call_runs_out_of_its_own_time() {
     let server = Script::legacy().stdio();
-    let entry = server.entry_with(json!({"timeout": "2s", "max_timeout": "2s"}));
+    let entry = server.entry_with(json!({"timeout": "40s", "max_timeout": "40s"}));
     let served = Served::open(builder([("s", entry)])).await;
     let (client, params) = (served.client(MODERN).answering(), json!({"name": "s__elicit"}));
     let interim = client.result("tools/call", params.clone()).await;
+    skip(Duration::from_secs(41)).await;
     server.wait_for(|record| record.messages("notifications/cancelled").len() == 1).await;
     let late = client.send("tools/call", next_round(&params, &interim, &accept())).await;
     assert_eq!(late.error(200, -32603).await["data"]["kind"], "timeout");

@@ -1,6 +1,6 @@
 use mcp_host::Agent;
 use mcp_host_gateway::{Error, GatewayBuilder};
-use mcp_host_testkit::{Action, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script};
 use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader, DuplexStream, Lines, duplex};
 use tokio::task::JoinHandle;
@@ -112,12 +112,13 @@ async fn requests_overlap_and_a_cancelled_one_gets_no_response() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn the_end_of_input_answers_what_was_asked_and_closes_subscriptions() {
-    let server = Script::modern().http();
+    let latch = Latch::closed();
+    let server = Script::modern().rule(Rule::tool("echo").then(latch.wait())).http();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));
     pipes.send_modern(1, "subscriptions/listen", json!({"notifications": {}})).await;
     pipes.receive().await;
-    pipes.send_modern(2, "tools/call", json!({"name": "s__sleep", "arguments": {"ms": 100}})).await;
-    let messages = pipes.finish().await;
+    pipes.send_modern(2, "tools/call", json!({"name": "s__echo"})).await;
+    let (messages, ()) = tokio::join!(biased; pipes.finish(), async { latch.open() });
     assert_eq!(messages.len(), 2);
     assert!(messages.iter().all(|message| message["result"]["resultType"] == "complete"));
 }
@@ -145,18 +146,24 @@ async fn a_bad_line_gets_an_error_and_the_next_is_read() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_question_after_the_end_of_input_fails_and_its_call_is_answered() {
-    let server = Script::legacy().rule(Rule::tool("roots").then(Action::Delay(200))).stdio();
+    let latch = Latch::closed();
+    let server = Script::legacy().rule(Rule::tool("roots").then(latch.wait())).stdio();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));
     pipes.initialize().await;
     pipes.send(request(2, "tools/call", json!({"name": "s__roots"}))).await;
-    let messages = pipes.finish().await;
+    let asking = async {
+        server.wait_for(|record| record.calls("roots").len() == 1).await;
+        latch.open();
+    };
+    let (messages, ()) = tokio::join!(biased; pipes.finish(), asking);
     assert_eq!(messages.len(), 1, "{messages:?}");
     assert!(messages[0]["id"] == 2 && messages[0]["method"].is_null(), "{messages:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_question_stays_open_until_no_call_can_be_waiting_for_it() {
-    let server = Script::legacy().rule(Rule::tool("roots").nth(1).then(Action::Delay(500))).stdio();
+    let latch = Latch::closed();
+    let server = Script::legacy().rule(Rule::tool("roots").then(latch.wait())).stdio();
     let mut pipes = Pipes::new(builder([("s", server.entry())]));
     pipes.initialize().await;
     pipes.send(request(2, "tools/call", json!({"name": "s__roots"}))).await;
@@ -164,8 +171,9 @@ async fn a_question_stays_open_until_no_call_can_be_waiting_for_it() {
     // The later call is the one that relays a child's question.
     let sleep = json!({"name": "s__sleep", "arguments": {"ms": 600_000}});
     pipes.send(request(3, "tools/call", sleep)).await;
-    let (question, roots) = (pipes.receive().await, json!({"roots": [{"uri": "file:///work"}]}));
     server.wait_for(|record| record.runs("sleep").len() == 1).await;
+    latch.open();
+    let (question, roots) = (pipes.receive().await, json!({"roots": [{"uri": "file:///work"}]}));
     pipes.cancel(3).await;
     server.wait_for(|record| record.cancelled().len() == 1).await;
     pipes.send(json!({"jsonrpc": "2.0", "id": question["id"], "result": roots})).await;

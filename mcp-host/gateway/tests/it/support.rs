@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use mcp_host::config::Scope;
 use mcp_host::{Agent, Config, Host};
 use mcp_host_gateway::{Access, Gateway, GatewayBuilder, Limits};
-use mcp_host_testkit::{Action, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
@@ -30,6 +30,21 @@ pub(crate) fn pairs() -> impl Iterator<Item = (&'static str, Script)> {
 pub(crate) fn answers(method: &str, mut result: Value) -> Rule {
     result["resultType"] = "complete".into();
     Rule::on(method).then(Action::result(result))
+}
+
+/// A server whose first list waits for `latch`, is stale at once, and is never followed by another.
+pub(crate) fn ever_slower(latch: &Latch) -> Script {
+    let script = Script::modern().only_tools(["echo"]).ttl_ms(0);
+    let lists = Rule::on("tools/list");
+    script.rule(lists.clone().nth(1).then(latch.wait())).rule(lists.after(1).then(Action::Hang))
+}
+
+/// Lets `time` pass at once, and runs all that falls due in it. The clock runs before and after,
+/// since sockets and children take real time.
+pub(crate) async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::sleep(time).await;
+    tokio::time::resume();
 }
 
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {

@@ -31,6 +31,11 @@ impl Engine {
         for action in actions {
             match action {
                 Action::Delay(ms) => tokio::time::sleep(Duration::from_millis(ms)).await,
+                Action::WaitForFile(file) => {
+                    while !file.exists() {
+                        tokio::time::sleep(Duration::from_millis(5)).await;
+                    }
+                }
                 Action::Stderr(line) => drop(writeln!(std::io::stderr(), "{line}")),
                 Action::Text(text) => _ = sink.send(Out::Text(text)),
                 Action::Send(message) => _ = sink.send(Out::Message(message.to_string())),

@@ -1,20 +1,17 @@
 //! What the mock issuer answers. It takes any client, with any secret.
 
-use std::collections::HashMap;
-
 use ring::digest::{SHA256, digest};
 use serde_json::{Value, json};
-use url::{Url, form_urlencoded};
+use url::Url;
 
 use super::keys::encode;
 use super::{MockIssuer, State, over};
 use crate::Received;
+use crate::wire::site::{Form, form, response, success};
 
 /// An exchanged token is this, a serial number, a dot and its user's id.
 pub(super) const EXCHANGED: &str = "exchanged.";
 const EXCHANGE: &str = "urn:ietf:params:oauth:grant-type:token-exchange";
-
-pub(super) type Form = HashMap<String, String>;
 
 impl State {
     /// The whole HTTP response.
@@ -103,24 +100,4 @@ impl State {
             "expires_in": self.exchange_lifetime.as_secs(),
         }))
     }
-}
-
-fn form(text: &str) -> Form {
-    form_urlencoded::parse(text.as_bytes()).into_owned().collect()
-}
-
-fn success(body: Option<Value>) -> String {
-    match body {
-        Some(body) => response("200 OK", "", &body),
-        None => response("400 Bad Request", "", &json!({"error": "invalid_grant"})),
-    }
-}
-
-fn response(status: &str, headers: &str, body: &Value) -> String {
-    let body = body.to_string();
-    let length = body.len();
-    format!(
-        "HTTP/1.1 {status}\r\n{headers}content-type: application/json\r\n\
-         content-length: {length}\r\n\r\n{body}"
-    )
 }

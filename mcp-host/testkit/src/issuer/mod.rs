@@ -9,19 +9,16 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde_json::{Value, json};
-use tokio::io::{AsyncWriteExt, BufReader};
-use tokio::net::{TcpListener, TcpStream};
-use tokio::sync::oneshot;
 
 use self::keys::Keys;
-use crate::wire::request;
+use crate::wire::site::{self, Form, Stop};
 use crate::{Received, lock};
 
 /// An identity provider that signs tokens, rotates its keys and exchanges tokens. It runs on a
 /// thread of its own until it is dropped.
 pub struct MockIssuer {
     state: Arc<Mutex<State>>,
-    _stop: oneshot::Sender<()>,
+    _stop: Stop,
 }
 
 struct State {
@@ -36,7 +33,7 @@ struct State {
     /// The claims of each token that was signed.
     issued: HashMap<String, Value>,
     /// For each code, the request that it answers and its user's claims.
-    codes: HashMap<String, (endpoints::Form, Value)>,
+    codes: HashMap<String, (Form, Value)>,
     serial: u64,
     received: Vec<Received>,
 }
@@ -44,10 +41,9 @@ struct State {
 impl MockIssuer {
     /// Starts one on a free port.
     pub fn start() -> Self {
-        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-        listener.set_nonblocking(true).unwrap();
+        let (listener, url) = site::bind();
         let state = Arc::new(Mutex::new(State {
-            url: format!("http://{}", listener.local_addr().unwrap()),
+            url,
             keys: Keys::new(0),
             retired: Vec::new(),
             is_down: false,
@@ -58,14 +54,8 @@ impl MockIssuer {
             serial: 0,
             received: Vec::new(),
         }));
-        let ((_stop, stopped), shared) = (oneshot::channel(), Arc::clone(&state));
-        std::thread::spawn(move || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.unwrap().block_on(async {
-                tokio::spawn(accept(TcpListener::from_std(listener).unwrap(), shared));
-                let _ = stopped.await;
-            });
-        });
+        let shared = Arc::clone(&state);
+        let _stop = site::serve(listener, move |request| lock(&shared).answer(request));
         Self { state, _stop }
     }
 
@@ -163,22 +153,6 @@ fn over(mut usual: Value, given: Value) -> Value {
         all.retain(|_, value| !value.is_null());
     }
     usual
-}
-
-async fn accept(listener: TcpListener, state: Arc<Mutex<State>>) {
-    while let Ok((socket, _)) = listener.accept().await {
-        tokio::spawn(converse(socket, Arc::clone(&state)));
-    }
-}
-
-async fn converse(socket: TcpStream, state: Arc<Mutex<State>>) {
-    let mut socket = BufReader::new(socket);
-    while let Ok(received) = request::read(&mut socket).await {
-        let response = lock(&state).answer(received);
-        if socket.write_all(response.as_bytes()).await.is_err() {
-            return;
-        }
-    }
 }
 
 impl fmt::Debug for MockIssuer {

@@ -3,6 +3,7 @@
 pub(crate) mod http;
 pub(crate) mod request;
 mod response;
+pub(crate) mod site;
 pub(crate) mod stdio;
 
 use std::time::Duration;

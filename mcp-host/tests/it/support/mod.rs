@@ -91,6 +91,14 @@ pub(crate) async fn each<C: Debug>(cases: impl IntoIterator<Item = C>, test: imp
     assert!(failed.is_empty(), "these cases failed or hung: {failed:#?}");
 }
 
+/// Lets `time` pass at once, and runs all that falls due in it. The clock runs before and after,
+/// since sockets and children take real time.
+pub(crate) async fn skip(time: Duration) {
+    tokio::time::pause();
+    tokio::time::sleep(time).await;
+    tokio::time::resume();
+}
+
 /// Every pairing of the two.
 pub(crate) fn pairs<A: Clone, B: Clone>(a: &[A], b: &[B]) -> Vec<(A, B)> {
     a.iter().flat_map(|a| b.iter().map(move |b| (a.clone(), b.clone()))).collect()
