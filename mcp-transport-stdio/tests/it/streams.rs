@@ -1,5 +1,6 @@
 use std::io;
 
+use futures_util::FutureExt;
 use mcp_host_core::{
     Cause, ConnectOptions, Connector, Delivery, Endpoint, Outgoing, Transport, TransportKind,
 };
@@ -51,4 +52,33 @@ async fn a_stream_that_does_not_open_was_not_sent_to() {
     let error = connector.connect(&endpoint, ConnectOptions::new()).await.err().unwrap();
     assert_eq!(error.delivery(), Delivery::NotSent);
     assert_eq!(error.detail().unwrap().expose(), "no socket");
+}
+
+/// On one thread, where the writer's task runs only when the test waits.
+#[tokio::test]
+async fn lines_gather_only_until_they_are_half_of_what_is_in_flight() {
+    let (transport, mut server) = pair();
+    tokio::task::yield_now().await;
+    let (mut in_flight, mut lines) = (Vec::new(), [0; 8]);
+    for (id, written) in [(1, "1\n"), (2, "2\n"), (3, ""), (4, "3\n4\n"), (5, "")] {
+        in_flight.push(transport.send(Outgoing::request(id, id.to_string())));
+        let length = server.read(&mut lines).now_or_never().map_or(0, Result::unwrap);
+        assert_eq!(&lines[..length], written.as_bytes(), "{id}");
+    }
+    assert_eq!(server.read(&mut lines).await.unwrap(), 2);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lines_that_meet_a_full_stream_follow_whole_and_in_order() {
+    let (transport, mut server) = pair();
+    let lines: Vec<_> = (0..200).map(|number| format!("{number:0100}")).collect();
+    let mut received = vec![0; 200 * 101];
+    let sending = async {
+        for line in &lines {
+            drop(transport.send(Outgoing::one_way(line.clone())));
+            tokio::task::yield_now().await;
+        }
+    };
+    tokio::join!(sending, server.read_exact(&mut received)).1.unwrap();
+    assert_eq!(String::from_utf8(received).unwrap(), lines.join("\n") + "\n");
 }
