@@ -9,9 +9,9 @@ use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite};
 use tokio::task::JoinHandle;
 
 use crate::lines::Lines;
+use crate::lock;
 use crate::outbox::Outbox;
 use crate::tail::Tail;
-use crate::{go_last, lock};
 
 pub(crate) struct Channel {
     pub(crate) outbox: Outbox,
@@ -117,4 +117,18 @@ impl Drop for Tasks {
         self.reader.abort();
         self.writer.abort();
     }
+}
+
+/// Lets the tasks that are ready run first. Tokio's `yield_now` also waits for a poll of all I/O,
+/// which would add a system call to each request.
+async fn go_last() {
+    let mut has_waited = false;
+    std::future::poll_fn(|cx| {
+        if std::mem::replace(&mut has_waited, true) {
+            return std::task::Poll::Ready(());
+        }
+        cx.waker().wake_by_ref();
+        std::task::Poll::Pending
+    })
+    .await
 }

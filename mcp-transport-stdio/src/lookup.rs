@@ -14,18 +14,10 @@ const STARTABLE: [&str; 4] = [".com", ".exe", ".bat", ".cmd"];
 
 /// The absolute path of the program.
 pub(crate) async fn program(command: &Command) -> Result<PathBuf, TransportError> {
-    // Starting the program waits for its own file and folder anyway.
-    if is_path(command) {
-        return find(command);
-    }
     // A folder in `PATH` may be on a slow network mount.
     let owned = command.clone();
     let found = tokio::task::spawn_blocking(move || find(&owned)).await;
     found.map_err(|_| not_started(command, "the runtime is shutting down"))?
-}
-
-fn is_path(command: &Command) -> bool {
-    command.program().expose().contains(std::path::is_separator)
 }
 
 fn find(command: &Command) -> Result<PathBuf, TransportError> {
@@ -48,7 +40,8 @@ fn check_directory(command: &Command, cwd: &Path) -> Result<(), TransportError> 
 }
 
 fn search(command: &Command, cwd: &Path, pathext: Option<&str>) -> Result<PathBuf, TransportError> {
-    let (program, is_path) = (command.program().expose(), is_path(command));
+    let program = command.program().expose();
+    let is_path = program.contains(std::path::is_separator);
     let folders = match command.variable("PATH") {
         _ if is_path => vec![PathBuf::new()],
         Some(path) => std::env::split_paths(path.expose()).collect(),

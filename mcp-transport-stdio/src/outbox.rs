@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::io;
+use std::mem::{swap, take};
 use std::pin::Pin;
 use std::sync::Mutex;
 use std::task::{Context, Poll, Waker, ready};
@@ -12,27 +13,41 @@ use mcp_host_core::{Cause, Delivery, Outgoing, Replies, Router, TransportError};
 use tokio::io::AsyncWrite;
 use tokio::sync::{Notify, oneshot};
 
-use crate::{failure, go_last, lock};
+use crate::{failure, lock};
 
 const QUEUED_BYTES: usize = 64 << 20;
-const KEPT_BYTES: usize = 256 << 10;
+const KEPT_BYTES: usize = 128 << 10;
 
 pub(crate) struct Outbox {
     queue: Mutex<Queue>,
+    /// Apart, so that senders don't wait for a write. Whoever needs both locks takes this one first.
+    output: Mutex<Output>,
     has_lines: Notify,
     router: Router,
 }
 
 #[derive(Default)]
 struct Queue {
-    /// Gone once nothing more may be written. It shares the lock with `unsent`, so that no line is
+    batch: Batch,
+    /// How much is left of the batch that is being written.
+    taken: usize,
+}
+
+#[derive(Default)]
+struct Output {
+    /// Gone once nothing more may be written. It shares the lock with `batch`, so that no line is
     /// written after it was failed as not sent.
     writer: Option<Pin<Box<dyn AsyncWrite + Send>>>,
     /// Of the task that goes on once the writer has room again.
     flushing: Option<Waker>,
-    bytes: Vec<u8>,
-    /// How much of `bytes` the writer has taken.
+    batch: Batch,
+    /// How much of the batch the writer has taken.
     written: usize,
+}
+
+#[derive(Default)]
+struct Batch {
+    bytes: Vec<u8>,
     /// The lines that the server can't yet read whole, each with the place of its LF in `bytes`.
     unsent: VecDeque<(usize, Sender)>,
 }
@@ -45,8 +60,8 @@ enum Sender {
 
 impl Outbox {
     pub(crate) fn new(writer: impl AsyncWrite + Send + 'static, router: Router) -> Self {
-        let queue = Mutex::new(Queue { writer: Some(Box::pin(writer)), ..Queue::default() });
-        Self { queue, has_lines: Notify::new(), router }
+        let output = Mutex::new(Output { writer: Some(Box::pin(writer)), ..Output::default() });
+        Self { queue: Mutex::default(), output, has_lines: Notify::new(), router }
     }
 
     pub(crate) fn send(&self, message: &Outgoing) -> Result<Replies, TransportError> {
@@ -55,17 +70,17 @@ impl Outbox {
         if let Some(closed) = self.router.closed() {
             return Err(failure::as_closed(closed));
         }
-        if queue.bytes.len() - queue.written >= QUEUED_BYTES {
+        if queue.batch.bytes.len() + queue.taken >= QUEUED_BYTES {
             let message = "the server is not reading: 64 MiB of messages already wait for it";
             return Err(TransportError::new(Delivery::NotSent, Cause::Overloaded, message));
         }
         let (replies, sender) = self.register(message)?;
-        queue.push(message.json(), sender);
+        queue.batch.push(message.json(), sender);
         // Lines gather into one write, until they are half of what is in flight. The server then
         // works on one half while we work on the other, and a lone request waits for nothing.
-        let is_written = 2 * queue.unsent.len() >= self.router.waiting() && queue.try_flush();
+        let is_due = 2 * queue.batch.unsent.len() >= self.router.waiting();
         drop(queue);
-        if !is_written {
+        if !(is_due && self.try_flush()) {
             self.has_lines.notify_one();
         }
         Ok(replies)
@@ -88,23 +103,32 @@ impl Outbox {
             }
             self.has_lines.notified().await;
             // Senders that are ready to run get their lines into the same write.
-            go_last().await;
+            tokio::task::yield_now().await;
         }
     }
 
     async fn flush(&self) -> io::Result<()> {
         poll_fn(|cx| {
-            let mut queue = lock(&self.queue);
-            queue.flushing = Some(cx.waker().clone());
-            queue.poll_flush(cx)
+            let mut output = lock(&self.output);
+            output.flushing = Some(cx.waker().clone());
+            output.poll_flush(&self.queue, cx)
         })
         .await
+    }
+
+    /// Whether all could be written at once. A wait or an error is left to the flushing task.
+    fn try_flush(&self) -> bool {
+        let Ok(mut output) = self.output.try_lock() else { return false };
+        output.flushing.clone().is_some_and(|waker| {
+            let flushed = output.poll_flush(&self.queue, &mut Context::from_waker(&waker));
+            matches!(flushed, Poll::Ready(Ok(())))
+        })
     }
 
     /// Writes what is left, and then the end of the stream. [`Self::write_queued`] must have ended.
     pub(crate) async fn shutdown(&self) -> io::Result<()> {
         self.flush().await?;
-        poll_fn(|cx| match &mut lock(&self.queue).writer {
+        poll_fn(|cx| match &mut lock(&self.output).writer {
             Some(writer) => writer.as_mut().poll_shutdown(cx),
             None => Poll::Ready(Ok(())),
         })
@@ -113,14 +137,16 @@ impl Outbox {
 
     /// Later lines wait in the queue, to fail once the reason is known.
     pub(crate) fn drop_writer(&self) {
-        lock(&self.queue).writer = None;
+        lock(&self.output).writer = None;
     }
 
     /// Drops the writer and fails all that waits: as not sent, where the server can't have read it.
     pub(crate) fn fail_all(&self, error: TransportError) {
         let not_sent = failure::as_closed(error.clone()).with_delivery(Delivery::NotSent);
-        let mut queue = lock(&self.queue);
-        for (_, sender) in std::mem::take(&mut *queue).unsent {
+        let (mut output, mut queue) = (lock(&self.output), lock(&self.queue));
+        for (_, sender) in
+            take(&mut *output).batch.unsent.into_iter().chain(take(&mut *queue).batch.unsent)
+        {
             match sender {
                 Sender::Request(id) => self.router.fail(id, not_sent.clone()),
                 Sender::OneWay(sender) => drop(sender.send(not_sent.clone())),
@@ -130,7 +156,7 @@ impl Outbox {
     }
 }
 
-impl Queue {
+impl Batch {
     fn push(&mut self, json: &str, sender: Sender) {
         // JSON has raw line breaks only between its tokens.
         let mut rest = json.trim_end().as_bytes();
@@ -143,36 +169,37 @@ impl Queue {
         self.unsent.push_back((self.bytes.len(), sender));
         self.bytes.push(b'\n');
     }
+}
 
-    /// Whether all could be written at once. A wait or an error is left to the flushing task.
-    fn try_flush(&mut self) -> bool {
-        self.flushing.clone().is_some_and(|waker| {
-            matches!(self.poll_flush(&mut Context::from_waker(&waker)), Poll::Ready(Ok(())))
-        })
+impl Output {
+    /// Writes what is left of its own batch, and then the one that has gathered since.
+    fn poll_flush(&mut self, queue: &Mutex<Queue>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        ready!(self.poll_batch(queue, cx))?;
+        if self.writer.is_some() {
+            let mut queue = lock(queue);
+            swap(&mut self.batch, &mut queue.batch);
+            queue.taken = self.batch.bytes.len();
+        }
+        ready!(self.poll_batch(queue, cx))?;
+        self.writer.as_mut().map_or(Poll::Ready(Ok(())), |writer| writer.as_mut().poll_flush(cx))
     }
 
-    fn poll_flush(&mut self, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
-        while let Some(writer) = &mut self.writer {
-            if self.bytes.is_empty() {
-                return writer.as_mut().poll_flush(cx);
-            }
-            match ready!(writer.as_mut().poll_write(cx, &self.bytes[self.written..]))? {
+    fn poll_batch(&mut self, queue: &Mutex<Queue>, cx: &mut Context<'_>) -> Poll<io::Result<()>> {
+        let Self { writer, batch: Batch { bytes, unsent }, written, .. } = self;
+        while let Some(writer) = writer.as_mut().filter(|_| !bytes.is_empty()) {
+            match ready!(writer.as_mut().poll_write(cx, &bytes[*written..]))? {
                 0 => return Poll::Ready(Err(io::ErrorKind::WriteZero.into())),
-                count => self.advance(count),
+                count => *written += count,
+            }
+            // A server may act on a message whose LF never comes.
+            while unsent.pop_front_if(|(end, _)| *end <= *written).is_some() {}
+            lock(queue).taken = bytes.len() - *written;
+            if *written == bytes.len() {
+                *written = 0;
+                bytes.clear();
+                bytes.shrink_to(KEPT_BYTES);
             }
         }
         Poll::Ready(Ok(()))
-    }
-
-    fn advance(&mut self, count: usize) {
-        self.written += count;
-        // A server may act on a message whose LF never comes.
-        while self.unsent.pop_front_if(|(end, _)| *end <= self.written).is_some() {}
-        if self.written >= self.bytes.len().div_ceil(2) {
-            let done = std::mem::take(&mut self.written);
-            self.bytes.drain(..done);
-            self.bytes.shrink_to(KEPT_BYTES);
-            self.unsent.iter_mut().for_each(|(end, _)| *end -= done);
-        }
     }
 }

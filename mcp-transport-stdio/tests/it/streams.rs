@@ -82,3 +82,25 @@ async fn lines_that_meet_a_full_stream_follow_whole_and_in_order() {
     tokio::join!(sending, server.read_exact(&mut received)).1.unwrap();
     assert_eq!(String::from_utf8(received).unwrap(), lines.join("\n") + "\n");
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn lines_of_many_threads_arrive_whole_and_each_thread_keeps_its_order() {
+    let (transport, mut server) = pair();
+    let sending = tokio::task::spawn_blocking(move || {
+        std::thread::scope(|threads| {
+            for thread in 0..4 {
+                let lines = (0..500).map(move |number| format!("{thread} {number:03}"));
+                threads.spawn(|| lines.for_each(|it| drop(transport.send(Outgoing::one_way(it)))));
+            }
+        });
+        transport
+    });
+    let mut received = vec![0; 4 * 500 * 6];
+    server.read_exact(&mut received).await.unwrap();
+    drop(sending.await.unwrap());
+    let received = String::from_utf8(received).unwrap();
+    for thread in ["0 ", "1 ", "2 ", "3 "] {
+        let numbers = received.lines().filter_map(|line| line.strip_prefix(thread));
+        assert!(numbers.map(|number| number.parse::<u32>().unwrap()).eq(0..500), "{received}");
+    }
+}
