@@ -16,7 +16,9 @@ impl ClaimName {
     /// Its value among `claims`.
     pub fn find<'c>(&self, claims: &'c Map<String, Value>) -> Option<&'c Value> {
         let (first, rest) = self.0.split_first()?;
-        rest.iter().try_fold(claims.get(first)?, |value, step| match value {
+        // Each rule may ask. Unlike `get`, this passes over most names by their length alone.
+        let (_, top) = claims.iter().find(|(name, _)| *name == first)?;
+        rest.iter().try_fold(top, |value, step| match value {
             Value::Array(items) => items.get(step.parse::<usize>().ok()?),
             _ => value.get(step),
         })

@@ -131,7 +131,10 @@ impl State {
 
     fn admits(&self, holder: Holder, amount: usize) -> bool {
         let free = self.limit - self.used;
-        let is_within = |count, factor: usize| self.held(count) < free.saturating_mul(factor);
+        // Nobody holds more than all do, so most requests need no look at their shares.
+        let is_within = |count, factor: usize| {
+            self.used < free || self.held(count) < free.saturating_mul(factor)
+        };
         // An agent whose other servers hang may still reach one that it is not waiting for.
         let is_first = || self.held(holder.own) == 0;
         amount <= free

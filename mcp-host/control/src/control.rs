@@ -175,11 +175,11 @@ impl Control {
     }
 
     /// lock and rules → approval → limits
-    async fn admit(
-        &self,
+    async fn admit<'c>(
+        &'c self,
         invocation: &mut Invocation<'_>,
         grant: &mut Grant,
-        entry: &mut Entry<'_>,
+        entry: &mut Entry<'c>,
     ) -> Result<Admission, Error> {
         let (Some(decision), Some(rules)) =
             (self.judge.decide(invocation).await?, &self.judge.rules)

@@ -56,9 +56,6 @@ impl<'a> RawObject<'a> {
 
     /// Adds the members of `other`, in place of any with their keys.
     pub fn merge(&mut self, other: RawObject<'a>) {
-        if self.is_empty() {
-            return *self = other;
-        }
         let keys: HashSet<&str> = other.iter().map(|(key, _)| key).collect();
         self.retain(|key, _| !keys.contains(key));
         self.0.extend(other.0);

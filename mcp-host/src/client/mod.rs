@@ -184,8 +184,18 @@ impl Client {
         request: &Request<'_>,
         hook: Arc<dyn Hook>,
     ) -> Result<PendingRequest, Failure> {
-        let signed = self.sign(self.revision(), &*hook).await?;
-        Ok(PendingRequest::start(self, self.revision(), request, signed, hook))
+        self.start_as(self.revision(), request, hook).await
+    }
+
+    /// As [`start`](Self::start), under a revision that need not have been agreed yet.
+    async fn start_as(
+        self: &Arc<Self>,
+        revision: Revision,
+        request: &Request<'_>,
+        hook: Arc<dyn Hook>,
+    ) -> Result<PendingRequest, Failure> {
+        let signed = self.sign(revision, &*hook).await?;
+        Ok(PendingRequest::start(self, revision, request, signed, hook))
     }
 
     /// How many messages the server has sent. While this grows, it is alive.

@@ -1,4 +1,4 @@
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use mcp_host_core::{ProtocolVersion, RawObject, Scrubber, Secret, TransportKind};
 use serde_json::value::RawValue;
@@ -57,8 +57,8 @@ struct Info {
     offered: Vec<Secret>,
     /// Those whose lists announce their changes.
     announcing: Vec<&'static str>,
-    /// Kept, since every call asks.
-    has_tasks: OnceLock<bool>,
+    has_tasks: bool,
+    cancels_tasks: bool,
 }
 
 impl ServerInfo {
@@ -76,6 +76,10 @@ impl ServerInfo {
         let offered = declared.iter().filter(|(_, value)| !matches!(value.get(), "null" | "false"));
         let capabilities = declared.to_raw();
         let announces = |name: &&str| flag(&capabilities, name, "listChanged");
+        let tasks: &[&str] = match protocol_version.is_modern() {
+            true => &["extensions", TASKS_EXTENSION],
+            false => &["tasks", "requests", "tools", "call"],
+        };
         Self(Arc::new(Info {
             transport,
             protocol_version,
@@ -86,7 +90,9 @@ impl ServerInfo {
                 .map(|t| scrubber.scrub(&t).into()),
             offered: offered.map(|(name, _)| name.into()).collect(),
             announcing: ["tools", "prompts", "resources"].into_iter().filter(announces).collect(),
-            has_tasks: OnceLock::new(),
+            has_tasks: declares(&capabilities, tasks),
+            cancels_tasks: protocol_version.is_modern()
+                || declares(&capabilities, &["tasks", "cancel"]),
             capabilities: scrubbed(capabilities.get(), scrubber),
         }))
     }
@@ -138,24 +144,21 @@ impl ServerInfo {
 
     /// Whether it can run a tool call as a task.
     pub(crate) fn has_tasks(&self) -> bool {
-        *self.0.has_tasks.get_or_init(|| match self.protocol_version().is_modern() {
-            true => self.declares(&["extensions", TASKS_EXTENSION]),
-            false => self.declares(&["tasks", "requests", "tools", "call"]),
-        })
+        self.0.has_tasks
     }
 
     pub(crate) fn cancels_tasks(&self) -> bool {
-        self.protocol_version().is_modern() || self.declares(&["tasks", "cancel"])
-    }
-
-    fn declares(&self, path: &[&str]) -> bool {
-        let found = || path.iter().try_fold(self.capabilities(), |parent, key| member(parent, key));
-        self.offers(path[0]) && found().is_some_and(|it| !matches!(it.get(), "null" | "false"))
+        self.0.cancels_tasks
     }
 
     pub(crate) fn announces(&self, capability: &str) -> bool {
         self.0.announcing.contains(&capability)
     }
+}
+
+fn declares(capabilities: &RawValue, path: &[&str]) -> bool {
+    let found = path.iter().try_fold(capabilities, |parent, key| member(parent, key));
+    found.is_some_and(|it| !matches!(it.get(), "null" | "false"))
 }
 
 fn flag(capabilities: &RawValue, capability: &str, name: &str) -> bool {

@@ -98,12 +98,18 @@ pub(super) async fn intercept(
     in_force: &Interceptors,
 ) -> Result<Response, Error> {
     let (upstream, chain) = (Arc::clone(&routed.upstream), routed.interceptors.clone());
-    let outcome = Invocation::start(routed, chain.as_deref().unwrap_or_default(), in_force).await;
+    let outcome = match Invocation::new(routed, chain.as_deref().unwrap_or_default(), in_force) {
+        Ok(invocation) => invocation.proceed().await,
+        Err(error) => Err(error),
+    };
     outcome.map(|outcome| outcome.0).map_err(|error| with_server(error, &upstream))
 }
 
 fn with_server(error: Error, upstream: &Upstream) -> Error {
-    error.with(|it| it.server = it.server.take().or(Some(upstream.id().to_owned())))
+    match error.server_id() {
+        Some(_) => error,
+        None => error.with(|it| it.server = Some(upstream.id().to_owned())),
+    }
 }
 
 /// What follows the last interceptor: the rest of the path, and then the filter on lists.

@@ -7,6 +7,7 @@ use mcp_host_core::{BoxFuture, RpcError};
 use serde::Serialize;
 use serde_json::value::RawValue;
 
+use super::operation::add_meta;
 use super::route::Routed;
 use super::{Action, Interceptor, Interceptors, Outcome, Response, intercept, permit};
 use crate::identity::{Identity, Question, TraceContext};
@@ -17,7 +18,8 @@ use crate::upstream::Freshness;
 
 /// A request that has been routed to its server, and not yet sent.
 pub struct Invocation<'a> {
-    routed: Routed<'a>,
+    /// Boxed, since each interceptor's future holds it.
+    routed: Box<Routed<'a>>,
     /// The interceptors that have not seen it yet.
     rest: &'a [Arc<dyn Interceptor>],
     in_force: &'a Interceptors,
@@ -25,14 +27,13 @@ pub struct Invocation<'a> {
 }
 
 impl<'a> Invocation<'a> {
-    pub(super) async fn start(
+    pub(super) fn new(
         routed: Routed<'a>,
         chain: &'a [Arc<dyn Interceptor>],
         in_force: &'a Interceptors,
-    ) -> Result<Outcome, Error> {
-        Self { waiting: permit::intercepted(&routed)?, routed, rest: chain, in_force }
-            .proceed()
-            .await
+    ) -> Result<Self, Error> {
+        let waiting = permit::intercepted(&routed)?;
+        Ok(Self { routed: Box::new(routed), rest: chain, in_force, waiting })
     }
 
     /// Hands the request to the next interceptor, or after the last to the server.
@@ -111,12 +112,12 @@ impl<'a> Invocation<'a> {
 
     /// One member of the request's `_meta`, such as `traceparent`.
     pub fn meta(&self, key: &str) -> Option<&RawValue> {
-        self.routed.operation.meta.get(key)
+        self.routed.meta.get(key)
     }
 
     /// Adds members to `_meta`, as [`Request::meta`](crate::Request::meta) does.
     pub fn add_meta(&mut self, meta: impl Serialize) -> Result<(), Error> {
-        self.routed.operation.to_mut().add_meta(&object(&meta, "`_meta`")?);
+        add_meta(self.routed.meta.to_mut(), &object(&meta, "`_meta`")?);
         Ok(())
     }
 
@@ -128,7 +129,7 @@ impl<'a> Invocation<'a> {
 
     /// Whether what it names is in a list that the server has already given. This does no I/O.
     pub fn is_listed(&self) -> bool {
-        let Routed { upstream, caller, .. } = &self.routed;
+        let Routed { upstream, caller, .. } = &*self.routed;
         self.kind().is_some_and(|kind| upstream.has_listed(caller, kind, self.routed.name()))
     }
 
@@ -184,7 +185,7 @@ impl<'a> Invocation<'a> {
         &self,
         params: Box<RawValue>,
     ) -> Option<BoxFuture<'static, Result<Box<RawValue>, RpcError>>> {
-        let Routed { caller, upstream, operation, .. } = &self.routed;
+        let Routed { caller, upstream, operation, .. } = &*self.routed;
         let handlers = operation.observer.handlers.as_deref().unwrap_or(upstream.handlers(caller));
         let method = "elicitation/create".to_owned();
         let question = Question::new((*caller).clone(), upstream.id(), method, Some(params));

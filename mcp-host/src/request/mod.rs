@@ -51,7 +51,7 @@ pub(crate) async fn run(
         let outcome = match route::route(agent, interceptors, caller, operation, &mut record).await
         {
             Ok(ref mut routed) if routed.interceptors.is_none() => intercept::finish(routed).await,
-            Ok(routed) => Box::pin(intercept::intercept(routed, interceptors)).await,
+            Ok(routed) => intercept::intercept(routed, interceptors).await,
             Err(error) => Err(error),
         };
         match outcome {

@@ -75,14 +75,14 @@ pub(crate) enum Action {
 }
 
 impl Operation {
-    pub(crate) fn new(server: Option<&str>, method: &'static str, action: Action) -> Self {
+    pub(crate) fn new(server: Option<&str>, method: &str, action: Action) -> Self {
         let kind = match action {
             Action::List(kind) | Action::Find { kind, .. } => Some(kind),
             _ => kind_of(method),
         };
         Self {
             server: server.map(SmolStr::new),
-            method: SmolStr::new_static(method),
+            method: method.into(),
             action,
             kind,
             name: None,
@@ -134,8 +134,7 @@ impl Operation {
         params: &impl Serialize,
         is_raw: bool,
     ) -> Self {
-        let mut operation = Self::new(Some(server), "", Action::Send { is_raw });
-        (operation.method, operation.kind) = (method.into(), kind_of(method));
+        let mut operation = Self::new(Some(server), method, Action::Send { is_raw });
         let read =
             object(params, "the parameters").and_then(|params| operation.read_params(&params));
         operation.check(read);
@@ -225,13 +224,8 @@ impl Operation {
         key.zip(self.name.as_deref()).or_else(|| Some(("taskId", self.task_id.as_deref()?)))
     }
 
-    /// Adds members to `_meta`, less the host's own.
     pub(crate) fn add_meta(&mut self, meta: &RawValue) {
-        let mut added = RawObject::parse(meta).unwrap_or_default();
-        added.retain(|key, _| {
-            key != "progressToken" && !key.starts_with("io.modelcontextprotocol/")
-        });
-        self.meta.merge(added.into_owned());
+        add_meta(&mut self.meta, meta);
     }
 
     /// Sets what a later round adds to the parameters.
@@ -252,6 +246,13 @@ impl Operation {
     pub(super) fn called_tool(&self) -> Option<&str> {
         self.name.as_deref().filter(|_| self.method == CALL)
     }
+}
+
+/// Adds members to a `_meta`, less the host's own.
+pub(super) fn add_meta(to: &mut RawObject<'static>, members: &RawValue) {
+    let mut added = RawObject::parse(members).unwrap_or_default();
+    added.retain(|key, _| key != "progressToken" && !key.starts_with("io.modelcontextprotocol/"));
+    to.merge(added.into_owned());
 }
 
 fn kind_of(method: &str) -> Option<ItemKind> {

@@ -83,7 +83,7 @@ impl Rounds {
         sender: &Sender,
     ) -> Result<Option<Box<RawValue>>, Error> {
         let upstream = &routed.upstream;
-        let timeouts = upstream.timeouts(routed.operation.timeout);
+        let timeouts = routed.timeouts();
         let questions = input.requests().and_then(RawObject::parse).unwrap_or_default();
         if questions.is_empty() {
             // It waits for something else, such as a person at a URL.

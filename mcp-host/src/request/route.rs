@@ -1,14 +1,16 @@
 //! Finds the server, and takes the snapshot under which the request is judged and sent.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use mcp_config::ResolvedServer;
+use mcp_host_core::RawObject;
 
 use super::intercept::Chain;
 use super::operation::Edited;
 use super::{Action, Interceptors, Operation, Response, dispatch};
 use crate::agent::AgentState;
-use crate::client::ProgressRoute;
+use crate::client::{ProgressRoute, Timeouts};
 use crate::identity::{Identity, TraceContext};
 use crate::model::{Error, ErrorKind, Item, ItemKind, List, Tool, unknown_name};
 use crate::trace::CallRecord;
@@ -23,6 +25,8 @@ pub(super) struct Routed<'a> {
     pub(super) server: ResolvedServer,
     pub(super) interceptors: Chain,
     pub(super) operation: Edited<'a>,
+    /// The operation's `_meta`. It is apart, so that tracing a call copies none of its arguments.
+    pub(super) meta: Cow<'a, RawObject<'static>>,
     pub(super) record: &'a mut CallRecord,
     /// The definition that an interceptor has read.
     pub(super) judged_tool: Option<Tool>,
@@ -61,12 +65,10 @@ pub(super) async fn route<'a>(
             Some(name) => operation.set_name(name),
             // Only the server's list can explain a name that had to be altered.
             None => {
-                let item = Box::pin(async {
-                    let routed =
-                        Routed::new(caller, upstream, server, &interceptors, operation, record);
-                    routed.look_up(Freshness::Any, true).await
-                })
-                .await?;
+                let routed =
+                    Routed::new(caller, upstream, server, &interceptors, operation, record);
+                let item = Box::pin(routed.look_up(Freshness::Any, true)).await?;
+                drop(routed);
                 operation.set_name(&item.key);
                 record.routed(slot.id(), &item.key);
             }
@@ -97,6 +99,7 @@ impl<'a> Routed<'a> {
             server: server.clone(),
             interceptors: interceptors.clone(),
             operation: Edited::new(operation),
+            meta: Cow::Borrowed(&operation.meta),
             record,
             judged_tool: None,
             is_answering: false,
@@ -124,9 +127,12 @@ impl<'a> Routed<'a> {
         self.operation.name.as_deref().unwrap_or_default()
     }
 
+    pub(super) fn timeouts(&self) -> Timeouts {
+        self.upstream.timeouts(&self.server, self.operation.timeout)
+    }
+
     pub(super) fn trace_context(&self) -> Option<TraceContext> {
-        TraceContext::from_meta(&self.operation.meta)
-            .or_else(|| self.caller.details().trace.clone())
+        TraceContext::from_meta(&self.meta).or_else(|| self.caller.details().trace.clone())
     }
 
     /// The definition of what the request names. This is a part of the request, so interceptors

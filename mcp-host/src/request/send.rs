@@ -12,7 +12,7 @@ use super::{Action, Response, TaskUse};
 use crate::client::{Failure, Hook, PendingRequest, Request, Signed, timed_out};
 use crate::identity::HeaderSource;
 use crate::model::json::member;
-use crate::model::{Error, ErrorKind, Item, ItemKind, List, Step, Task, Tool, classify};
+use crate::model::{Error, ErrorKind, Item, ItemKind, Step, Task, Tool, classify};
 use crate::pool::Pooled;
 use crate::upstream::{Connection, Freshness, Sender, Subscribed};
 
@@ -53,7 +53,7 @@ pub(super) async fn send(
         Action::Ping => {
             let (client, params) = (&connection.client, RawObject::default());
             let (request, timeouts) =
-                (Request::new(client.revision().ping, &params), routed.upstream.timeouts(None));
+                (Request::new(client.revision().ping, &params), routed.timeouts());
             Response::Result(Step::Complete(
                 Box::pin(client.request(&request, sender.clone(), timeouts)).await?,
             ))
@@ -81,9 +81,10 @@ async fn send_message(
     if !routed.record.is_sent() {
         record_sending(routed, sender);
     }
+    // In two steps, so that what goes into the message is not kept in the future of every call.
     let signed = connection.client.sign(connection.client.revision(), &**sender).await?;
     let mut pending = start(routed, sender, connection, tool, signed);
-    pending.result(routed.upstream.timeouts(routed.operation.timeout)).await
+    pending.result(routed.timeouts()).await
 }
 
 /// Whether what was judged still holds, now that the tool's definition is at hand.
@@ -149,7 +150,7 @@ fn start(
     let request = Request {
         subject: operation.subject(),
         arguments: operation.arguments.as_deref(),
-        meta: Some(&operation.meta),
+        meta: Some(&routed.meta),
         tool: tool.as_ref(),
         capabilities,
         log_level: operation.observer.on_log.as_ref().map(|(level, _)| *level),
@@ -196,16 +197,15 @@ async fn find(
     by_catalogue_name: bool,
 ) -> Result<Arc<Item>, Failure> {
     let name = routed.name();
-    let find = |list: &List| match by_catalogue_name {
-        true => list.items.iter().find(|item| item.catalogue_name == name).cloned(),
-        false => list.get(name).cloned(),
-    };
-    let lookup = connection.list_for_lookup(kind, freshness, sender, |list| find(list).is_none());
-    let list = match routed.operation.timeout {
+    let lookup = connection.look_up(kind, freshness, sender, |list| match by_catalogue_name {
+        true => list.items.iter().find(|item| item.catalogue_name == name),
+        false => list.get(name),
+    });
+    let found = match routed.operation.timeout {
         None => lookup.await?,
         Some(limit) => timeout(limit, lookup).await.map_err(|_| late(routed, kind, limit))??,
     };
-    Ok(find(&list).ok_or_else(|| routed.not_listed(kind, Some(&list), by_catalogue_name))?)
+    Ok(found.map_err(|list| routed.not_listed(kind, Some(&list), by_catalogue_name))?)
 }
 
 fn late(routed: &Routed<'_>, kind: ItemKind, limit: Duration) -> Error {

@@ -237,9 +237,9 @@ impl<'a> Watch<'a> {
 
     /// When the wait ends unless the task changes, or an error if that has passed.
     fn deadline(&self) -> Result<Instant, Error> {
-        let Routed { upstream, operation, .. } = self.wait.routed;
+        let Routed { upstream, server, operation, .. } = self.wait.routed;
         let own = if operation.on_task.is_some() { Some(Duration::MAX) } else { operation.timeout };
-        let timeouts = upstream.timeouts(own);
+        let timeouts = upstream.timeouts(server, own);
         let changed = self.last_progress().map_or(self.changed, |it| it.max(self.changed));
         let (deadline, limit, setting) = [
             (after(changed, timeouts.timeout), timeouts.timeout, "timeout"),

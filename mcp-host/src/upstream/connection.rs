@@ -134,7 +134,7 @@ impl Connection {
     /// What the server says of itself to this connection's caller, who may not have asked yet.
     pub(crate) async fn own_info(&self, sender: &Sender) -> Result<ServerInfo, Failure> {
         let discover = || async {
-            let (params, timeouts) = (RawObject::default(), sender.upstream.timeouts(None));
+            let (params, timeouts) = (RawObject::default(), sender.upstream.own_timeouts());
             let request = Request::new("server/discover", &params);
             let result = self.client.request(&request, sender.unobserved(), timeouts).await?;
             let (transport, version) =
@@ -193,7 +193,7 @@ impl Connection {
             let (received, first_later) = (client.received(), client.next_id());
             let request = Request::new(client.revision().ping, &params);
             let mut ping = Box::pin(client.request(&request, self.state.clone(), Timeouts::NONE));
-            let patience = self.state.upstream.timeouts(None).timeout.max(SIGN_OF_LIFE);
+            let patience = self.state.upstream.own_timeouts().timeout.max(SIGN_OF_LIFE);
             while timeout(patience, &mut ping).await.is_err() && client.received() == received {
                 if !client.has_request_before(first_later) {
                     return;

@@ -31,7 +31,7 @@ impl Connection {
         sender: &Sender,
     ) -> Result<(Arc<List>, Instant), Failure> {
         let (upstream, terms) = (&sender.upstream, kind.terms());
-        let (host, timeouts) = (upstream.host(), upstream.timeouts(None));
+        let (host, timeouts) = (upstream.host(), upstream.own_timeouts());
         let warn = |text: String| {
             tracing::warn!(
                 "{}",

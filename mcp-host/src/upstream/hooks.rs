@@ -50,9 +50,10 @@ impl Sender {
         caller: &Identity,
         observer: Observer,
     ) -> Result<Arc<Self>, Error> {
-        let headers = RequestHeaders::new(upstream, caller)?;
-        let _call = upstream.is_shared().then(|| upstream.agent.tasks.token());
-        Ok(Arc::new(Self { _call, ..Self::with_headers(upstream, caller, headers, observer) }))
+        let headers = RequestHeaders::new(upstream, caller);
+        headers.check(upstream)?;
+        let call = upstream.is_shared().then(|| upstream.agent.tasks.token());
+        Ok(Self::with_headers(upstream, caller, headers, observer, call))
     }
 
     pub(super) fn with_headers(
@@ -60,22 +61,25 @@ impl Sender {
         caller: &Identity,
         headers: RequestHeaders,
         observer: Observer,
-    ) -> Self {
-        Self {
-            upstream: Arc::clone(upstream),
-            caller: caller.clone(),
-            account: headers.key.uses_oauth.then(|| upstream.account(caller)),
-            looked_up: Mutex::default(),
+        call: Option<TaskTrackerToken>,
+    ) -> Arc<Self> {
+        let account = headers.key.uses_oauth.then(|| upstream.account(caller));
+        let (upstream, caller) = (Arc::clone(upstream), caller.clone());
+        Arc::new(Self {
+            upstream,
+            caller,
             headers,
+            account,
+            looked_up: Mutex::default(),
             observer,
-            _call: None,
-        }
+            _call: call,
+        })
     }
 
     /// The sender of a request that outlasts any call, such as a subscription.
     pub(super) fn lasting(upstream: &Arc<Upstream>, caller: &Identity) -> Arc<Self> {
         let headers = RequestHeaders::for_connection(upstream, caller);
-        Arc::new(Self::with_headers(upstream, caller, headers, Observer::default()))
+        Self::with_headers(upstream, caller, headers, Observer::default(), None)
     }
 
     /// The same sender, for a list that others share.
@@ -85,7 +89,7 @@ impl Sender {
 
     /// The same sender, for the handshake of a connection that belongs to `owner`.
     pub(super) fn on_behalf_of(&self, owner: &Arc<Upstream>) -> Arc<Self> {
-        Arc::new(Self::with_headers(owner, &self.caller, self.headers.clone(), Observer::default()))
+        Self::with_headers(owner, &self.caller, self.headers.clone(), Observer::default(), None)
     }
 
     /// What retires the connections of its current login, if it uses OAuth.
@@ -208,7 +212,7 @@ impl Hook for ConnectionState {
             method,
             params,
         ));
-        let answer = tokio::time::timeout(upstream.timeouts(None).timeout, answer);
+        let answer = tokio::time::timeout(upstream.own_timeouts().timeout, answer);
         let late = |_| Err(RpcError::new(RpcError::INTERNAL_ERROR, "no answer in time"));
         Box::pin(async move { answer.await.unwrap_or_else(late) })
     }

@@ -12,7 +12,7 @@ use super::{Connection, RequestHeaders, Sender, Upstream};
 use crate::client::Failure;
 use crate::identity::Identity;
 use crate::limiter::Permit;
-use crate::model::{Change, ItemKind, List};
+use crate::model::{Change, Item, ItemKind, List};
 
 /// Once a list has been fetched in vain this often, wrong names don't fetch it again for a while.
 const MISSES: u8 = 2;
@@ -100,10 +100,10 @@ impl Lists {
 }
 
 impl Slot {
-    fn get(&self, freshness: Freshness) -> Option<Arc<List>> {
+    fn get(&self, freshness: Freshness) -> Option<&Arc<List>> {
         let is_fresh =
             |cached: &&Cached| freshness == Freshness::Any || Instant::now() < cached.fresh_until;
-        self.cached.as_ref().filter(is_fresh).map(|cached| Arc::clone(&cached.list))
+        self.cached.as_ref().filter(is_fresh).map(|cached| &cached.list)
     }
 }
 
@@ -124,42 +124,40 @@ impl Connection {
     pub(crate) async fn list(&self, kind: ItemKind, sender: &Sender) -> Result<Arc<List>, Failure> {
         self.follow_changes().await;
         let key = self.slot_key(kind, sender);
-        match self.state.lists.with(&key, |slot| slot.get(Freshness::WithinTtl)) {
+        match self.state.lists.with(&key, |slot| slot.get(Freshness::WithinTtl).cloned()) {
             Some(list) => Ok(list),
             None => Box::pin(self.share_fetch(&key, sender)).await,
         }
     }
 
-    /// A list in which to find one item. If the cached one `lacks` it, the server is asked again.
-    pub(crate) async fn list_for_lookup(
+    /// The item that `find` picks, or else the list that lacks it. If the cached one does, the
+    /// server is asked again.
+    pub(crate) async fn look_up(
         &self,
         kind: ItemKind,
         freshness: Freshness,
         sender: &Sender,
-        lacks: impl Fn(&List) -> bool,
-    ) -> Result<Arc<List>, Failure> {
+        find: impl Fn(&List) -> Option<&Arc<Item>>,
+    ) -> Result<Result<Arc<Item>, Arc<List>>, Failure> {
         if freshness == Freshness::WithinTtl {
             self.follow_changes().await;
         }
         let key = self.slot_key(kind, sender);
+        let search = |list: &Arc<List>| find(list).cloned().ok_or_else(|| Arc::clone(list));
+        let is_futile = |(count, at): (u8, Instant)| count >= MISSES && at.elapsed() < AFTER_MISSES;
         let cached = self.state.lists.with(&key, |slot| {
-            let list = slot.get(freshness)?;
-            if !lacks(&list) {
-                return Some(list);
-            }
-            let is_futile =
-                |(count, at): (u8, Instant)| count >= MISSES && at.elapsed() < AFTER_MISSES;
-            slot.misses.is_some_and(is_futile).then_some(list)
+            let found = slot.get(freshness).map(search);
+            found.filter(|found| found.is_ok() || slot.misses.is_some_and(is_futile))
         });
-        if let Some(list) = cached {
-            return Ok(list);
+        if let Some(found) = cached {
+            return Ok(found);
         }
-        let list = Box::pin(self.share_fetch(&key, sender)).await?;
+        let found = search(&Box::pin(self.share_fetch(&key, sender)).await?);
         self.state.lists.with(&key, |slot| {
             let count = slot.misses.map_or(1, |(count, _)| count.saturating_add(1));
-            slot.misses = lacks(&list).then(|| (count, Instant::now()));
+            slot.misses = found.is_err().then(|| (count, Instant::now()));
         });
-        Ok(list)
+        Ok(found)
     }
 
     pub(crate) fn forget_tools(&self) {

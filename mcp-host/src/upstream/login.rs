@@ -114,9 +114,10 @@ impl Upstream {
         self: &Arc<Self>,
         caller: &Identity,
     ) -> Result<Option<TransportError>, Error> {
-        let mut headers = RequestHeaders::new(self, caller)?;
+        let mut headers = RequestHeaders::new(self, caller);
+        headers.check(self)?;
         headers.key.uses_oauth = false;
-        let sender = Arc::new(Sender::with_headers(self, caller, headers, Observer::default()));
+        let sender = Sender::with_headers(self, caller, headers, Observer::default(), None);
         let state = ConnectionState::new(&sender, self.retired.clone());
         match self.connect(&state, &sender, false).await {
             Ok(opened) => {

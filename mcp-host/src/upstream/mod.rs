@@ -131,9 +131,13 @@ impl Upstream {
         self.settings.read().0.clone()
     }
 
-    /// The time-outs of a request, which may have its own `timeout`.
-    pub(crate) fn timeouts(&self, own: Option<Duration>) -> Timeouts {
-        let server = &self.settings.read().0;
+    /// The time-outs that are in force now, for what the host sends by itself.
+    pub(super) fn own_timeouts(&self) -> Timeouts {
+        self.timeouts(&self.settings.read().0, None)
+    }
+
+    /// The time-outs of a request that was routed to `server`, and may have its `own`.
+    pub(crate) fn timeouts(&self, server: &ResolvedServer, own: Option<Duration>) -> Timeouts {
         let timeout = own.or(self.host().settings.timeout).unwrap_or(server.timeout());
         let max_timeout = server.max_timeout().unwrap_or(timeout.saturating_mul(10)).max(timeout);
         Timeouts { timeout, max_timeout }

@@ -59,7 +59,7 @@ impl Subscribed {
     ) -> Result<Self, Failure> {
         let sender = Sender::lasting(&sender.upstream, &sender.caller);
         let (upstream, mut params) = (&sender.upstream, RawObject::default());
-        let timeouts = upstream.timeouts(None);
+        let timeouts = upstream.own_timeouts();
         let permit = upstream.host().subscriptions.try_acquire(upstream.holder);
         let _permit = permit.ok_or_else(|| Error::overloaded("subscriptions"))?;
         let source = if connection.client.revision().has_session {

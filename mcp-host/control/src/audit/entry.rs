@@ -20,7 +20,7 @@ struct Open<'l> {
     trace: Option<TraceContext>,
     request: Line,
     arguments: Line,
-    rule: Option<String>,
+    rule: Option<&'l str>,
     allowed_at: Option<Instant>,
 }
 
@@ -52,9 +52,9 @@ impl<'l> Entry<'l> {
         }))
     }
 
-    pub(crate) fn decided_by(&mut self, rule: &str) {
+    pub(crate) fn decided_by(&mut self, rule: &'l str) {
         if let Some(open) = &mut self.0 {
-            open.rule = Some(rule.to_owned());
+            open.rule = Some(rule);
         }
     }
 
@@ -66,7 +66,7 @@ impl<'l> Entry<'l> {
     pub(crate) async fn allowed(&mut self, approved_by: Option<&str>) -> Result<(), Error> {
         let Some(open) = &mut self.0 else { return Ok(()) };
         open.allowed_at = Some(Instant::now());
-        let line = open.decision("allowed", open.rule.as_deref()).with("approved_by", approved_by);
+        let line = open.decision("allowed", open.rule).with("approved_by", approved_by);
         if open.writer.write(&line.and(&open.arguments).end()).await {
             return Ok(());
         }
@@ -109,7 +109,7 @@ impl Open<'_> {
 
     /// The decision for a request that ended before there was one.
     fn undecided(&self, error: &str) -> Vec<u8> {
-        let line = self.decision("denied", self.rule.as_deref()).with("error", Some(error));
+        let line = self.decision("denied", self.rule).with("error", Some(error));
         line.and(&self.arguments).end()
     }
 

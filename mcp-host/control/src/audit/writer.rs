@@ -12,6 +12,7 @@ use tokio::sync::SetOnce;
 /// How much may wait, and for how long, while a pipe's reader is not reading.
 const PENDING_BYTES: usize = 16 << 20;
 const PATIENCE: Duration = Duration::from_secs(5);
+const RESERVED_BYTES: usize = 64 << 10;
 
 pub(super) struct Writer {
     shared: Arc<Shared>,
@@ -122,10 +123,15 @@ impl Shared {
 
     fn flush(&self) {
         let mut output = self.output.lock();
-        let batch = std::mem::take(&mut *self.pending.lock());
-        if batch.lines.is_empty() {
-            return;
-        }
+        let batch = {
+            let mut pending = self.pending.lock();
+            if pending.lines.is_empty() {
+                return;
+            }
+            // The next batch is likely to be about as long.
+            let lines = Vec::with_capacity(pending.lines.len().min(RESERVED_BYTES));
+            std::mem::replace(&mut *pending, Batch { lines, ..Batch::default() })
+        };
         let result = output.append(&batch.lines);
         match (&result, output.is_failing) {
             (Err(error), false) => {

@@ -188,3 +188,20 @@ fn tolerate(outcome: Result<(), Failure>) -> Result<(), Failure> {
         Ok(())
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn plain_capabilities_promise_no_more_than_was_declared() {
+        for (declared, plain) in [
+            (r#"{"roots":{"listChanged":true},"tasks":{}}"#, r#"{"roots":{}}"#),
+            (r#"{"elicitation":{"form":{},"url":{}}}"#, r#"{"elicitation":{}}"#),
+            (r#"{"elicitation":{"url":{}}}"#, "{}"),
+            (r#"{"elicitation":null}"#, "{}"),
+        ] {
+            assert_eq!(plain_capabilities(serde_json::from_str(declared).unwrap()).get(), plain);
+        }
+    }
+}

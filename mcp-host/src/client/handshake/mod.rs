@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use probe::Verdict;
 use serde_json::value::RawValue;
 
-use super::{Client, Failure, Hook, Options, PendingRequest, Request, Revision, Timeouts};
+use super::{Client, Failure, Hook, Options, Request, Revision, Timeouts};
 use crate::model::{Error, ErrorKind, ServerInfo};
 
 const NEWEST: ProtocolVersion = ProtocolVersion::ALL[0];
@@ -138,8 +138,8 @@ impl Handshake {
     ) -> Result<Box<RawValue>, Failure> {
         let (revision, request) =
             (Revision::new(version, &client.kind), Request::new(method, params));
-        let (signed, hook) = (client.sign(revision, &*self.hook).await?, Arc::clone(&self.hook));
-        PendingRequest::start(client, revision, &request, signed, hook).result(Timeouts::NONE).await
+        let mut pending = client.start_as(revision, &request, Arc::clone(&self.hook)).await?;
+        pending.result(Timeouts::NONE).await
     }
 
     fn info(&self, client: &Client, version: ProtocolVersion, result: &RawValue) -> ServerInfo {
