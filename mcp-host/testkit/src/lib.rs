@@ -2,6 +2,8 @@
 
 mod binary;
 mod child;
+#[cfg(feature = "clock")]
+mod clock;
 mod engine;
 mod issuer;
 mod latch;
@@ -18,6 +20,8 @@ pub use binary::binary;
 #[doc(hidden)]
 pub use child::main as child_main;
 pub use child::process_is_alive;
+#[cfg(feature = "clock")]
+pub use clock::{advance, skip, skip_when};
 pub use issuer::MockIssuer;
 pub use latch::Latch;
 pub use login::LoginServer;

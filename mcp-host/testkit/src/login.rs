@@ -9,13 +9,12 @@ use crate::wire::site::{self, Form, form, response, success};
 use crate::{Action, Received, Rule, TestServer, lock};
 
 /// The code `NAME` gives the token `token-of-NAME`, and a refresh `renewed-of-NAME`. Exchanging
-/// `NAME.anything` gives the first too. It takes any client.
+/// `NAME.anything` gives the first too. It takes any client, and only the names it was given.
 #[derive(Clone, Debug)]
 pub struct LoginServer {
     url: String,
     resource: String,
-    /// Whose token a client gets for itself.
-    client: String,
+    names: Vec<String>,
     grants: Arc<Mutex<Vec<Form>>>,
 }
 
@@ -24,7 +23,8 @@ impl LoginServer {
     /// credentials give the first name's. It runs until `server` is dropped.
     pub fn protect(server: &TestServer, names: &[&str]) -> Self {
         let ((listener, url), grants) = (site::bind(), Arc::default());
-        let login = Self { url, resource: server.url(), client: names[0].into(), grants };
+        let known = names.iter().map(|&name| name.to_owned()).collect();
+        let login = Self { url, resource: server.url(), names: known, grants };
         let mut rule = Rule::any().then(login.refusal());
         for name in names {
             rule = rule.unless_header("authorization", &format!("Bearer token-of-{name}"));
@@ -80,10 +80,11 @@ impl LoginServer {
         lock(&self.grants).push(form.clone());
         let (stem, name) = match form.get("grant_type")?.as_str() {
             "authorization_code" => ("token", &**form.get("code")?),
-            "client_credentials" => ("token", &*self.client),
+            "client_credentials" => ("token", &*self.names[0]),
             "refresh_token" => ("renewed", form.get("refresh_token")?.strip_prefix("refresh-of-")?),
             _ => ("token", form.get("subject_token")?.split('.').next()?),
         };
+        self.names.iter().find(|known| *known == name)?;
         Some(json!({
             "access_token": format!("{stem}-of-{name}"),
             "refresh_token": format!("refresh-of-{name}"),

@@ -1,10 +1,8 @@
 //! Calls, reads and prompts, and what goes on while they run.
 
-use std::time::Duration;
-
 use futures_util::future::try_join_all;
 use mcp_host::{ErrorKind, LogLevel, LogMessage, Progress};
-use mcp_host_testkit::{Action, Latch, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script, skip_when};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -143,19 +141,17 @@ async fn an_abandoned_call_is_cancelled_and_its_late_reply_harms_nothing() {
         let held = Rule::tool("sleep").then(latch.wait());
         let rig = Rig::new(kind.serve(|script| script.ignore_cancellation().rule(held)));
         let user = rig.as_user("u");
-        let call = |text| user.call("sleep", json!({"ms": 0, "text": text})).into_future();
+        let call = |text| user.call("sleep", json!({"ms": 0, "text": text}));
         let received = |count| rig.peer.wait_for(move |it| it.calls("sleep").len() == count);
-        let late = tokio::spawn(call("late"));
-        received(1).await;
         if how == "dropped" {
-            late.abort();
+            tokio::select! { _ = call("late") => panic!("it ended"), _ = received(1) => {} }
         } else {
-            tokio::time::pause();
-            let ended = late.await.unwrap();
-            tokio::time::resume();
-            assert!(fails(ended, ErrorKind::Timeout, &["`timeout`", "unknown"]).may_have_run());
+            let ended = skip_when(call("late").timeout(BRIEF), received(1), BRIEF).await;
+            assert!(
+                fails(ended, ErrorKind::Timeout, &["20s", "`timeout`", "unknown"]).may_have_run()
+            );
         }
-        let next = tokio::spawn(call("own"));
+        let next = tokio::spawn(call("own").into_future());
         received(2).await;
         rig.peer.wait_for(|record| !record.cancelled().is_empty()).await;
         latch.open();
@@ -263,11 +259,12 @@ async fn a_reply_that_is_slightly_wrong_is_understood() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_requests_time_out_also_bounds_the_listing_before_it() {
     let rig = Rig::new(LegacyHttp.with_rule(Rule::on("tools/list").then(Action::Hang)));
-    let call = soon(rig.echo().timeout(Duration::from_millis(100))).await;
-    assert!(!fails(call, ErrorKind::Timeout, &["tools/list"]).may_have_run());
+    let hung = rig.peer.wait_for(|record| !record.messages("tools/list").is_empty());
+    let call = skip_when(rig.echo().timeout(BRIEF), hung, BRIEF).await;
+    assert!(!fails(call, ErrorKind::Timeout, &["tools/list", "20s"]).may_have_run());
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -347,4 +344,14 @@ async fn a_request_that_we_do_not_know_is_never_sent_again() {
             .may_have_run()
     );
     assert_eq!(rig.count("acme/pay"), 1);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn of_a_repeated_parameter_only_the_last_is_sent() {
+    let rig = Rig::new(LegacyHttp.with_rule(Rule::on("acme/pay").then(Action::result(json!({})))));
+    let params: &RawValue =
+        serde_json::from_str(r#"{"arguments":{"to":"ann"},"arguments":{"to":"bob"}}"#).unwrap();
+    rig.server.request("acme/pay", params).await.unwrap();
+    let sent = rig.record().messages("acme/pay")[0].raw.clone();
+    assert!(sent.contains("bob") && !sent.contains("ann"), "{sent}");
 }

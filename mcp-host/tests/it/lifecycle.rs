@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use futures_util::future::join_all;
 use mcp_host::{Agent, ErrorKind, ServerState};
-use mcp_host_testkit::{Action, Latch, Rule, Script, process_is_alive};
+use mcp_host_testkit::{Action, Latch, Rule, Script, process_is_alive, skip};
 use serde_json::json;
 
 use crate::support::Kind::*;
@@ -14,13 +14,13 @@ fn is_running(rig: &Rig) -> bool {
     rig.record().starts().iter().any(|start| process_is_alive(start.pid))
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_hung_server_holds_up_no_other_and_no_shutdown() {
-    each(ALL, async |kind| {
+    for kind in ALL {
         let (hung, healthy) = (kind.with_rule(Rule::any().then(Action::Hang)), kind.plain());
         let within = |limit| hung.entry_with(json!({"connect_timeout": limit}));
         let host =
-            builder(json!({"a": within("1h"), "b": within("300ms"), "c": healthy.entry()})).build();
+            builder(json!({"a": within("1h"), "b": within("20s"), "c": healthy.entry()})).build();
         let agent = host.agent(bot()).unwrap();
         let everything = tokio::spawn({
             let agent = agent.clone();
@@ -28,13 +28,13 @@ async fn a_hung_server_holds_up_no_other_and_no_shutdown() {
         });
         healthy.wait_for(|record| !record.messages("tools/list").is_empty()).await;
         soon(agent.call("c__echo", ())).await.unwrap();
-        fails(agent.call("b__echo", ()).await, ErrorKind::Timeout, &["`b`", "`connect_timeout`"]);
+        let (timed_out, ()) = tokio::join!(agent.call("b__echo", ()), skip(BRIEF));
+        fails(timed_out, ErrorKind::Timeout, &["`b`", "`connect_timeout`"]);
         assert!(matches!(agent.server("a").unwrap().state(), ServerState::Connecting));
         soon(host.shutdown()).await.unwrap();
         assert_eq!(soon(everything).await.unwrap().unavailable().len(), 2);
         assert!(hung.record().starts().iter().all(|start| !process_is_alive(start.pid)));
-    })
-    .await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use mcp_host::{ErrorKind, ServerState};
-use mcp_host_testkit::{self as kit, Action, Latch, Rule, Script, TestServer};
+use mcp_host_testkit::{self as kit, Action, Latch, Rule, Script, TestServer, skip, skip_when};
 use serde_json::{Value, json};
 
 use crate::support::Kind::*;
@@ -192,22 +192,15 @@ async fn a_refusal_or_a_time_out_is_never_a_cause_for_fallback() {
     ];
     for (step, (action, kind, word)) in pairs(&[PROBE, "initialize"], &failures) {
         let peer = LegacyHttp.with_rule(Rule::on(step).then(action));
-        // After a silence it is sent `initialize` too.
-        let may_be_greeted = step == "initialize" || kind == ErrorKind::Timeout;
-        if step == PROBE {
-            peer.add_rule(Rule::on("initialize").then(Action::Hang));
-        }
-        let rig = Rig::with_entry(peer, json!({"type": null}));
-        let waiting = async {
-            if kind == ErrorKind::Timeout {
-                rig.peer.wait_for(|record| !record.messages(step).is_empty()).await;
-                skip(Duration::from_secs(60)).await;
-            }
-        };
-        fails(tokio::join!(rig.echo(), waiting).0, kind, &[word]);
+        // Shorter than the silence after which a probe is followed by `initialize`.
+        let limit = if kind == ErrorKind::Timeout { "1s" } else { "30s" };
+        let rig = Rig::with_entry(peer, json!({"type": null, "connect_timeout": limit}));
+        let hung =
+            rig.peer.wait_for(|it| kind == ErrorKind::Timeout && !it.messages(step).is_empty());
+        fails(skip_when(rig.echo(), hung, Duration::from_secs(1)).await, kind, &[word]);
         assert!(matches!(rig.server.state(), ServerState::Failed(_)));
         assert!(rig.record().http("GET").is_empty());
-        assert!(rig.count("initialize") <= usize::from(may_be_greeted));
+        assert!(rig.count("initialize") <= usize::from(step == "initialize"));
     }
 }
 

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use mcp_host::config::Variables;
 use mcp_host::{Agent, Change, ErrorKind, Host, Reload, ServerSpec, ServerState};
-use mcp_host_testkit::{Action, Latch, Rule, process_is_alive};
+use mcp_host_testkit::{Action, Latch, Rule, process_is_alive, skip_when};
 use serde_json::{Value, json};
 
 use crate::support::Kind::*;
@@ -160,7 +160,7 @@ async fn a_watched_server_is_resolved_again_before_it_is_retried() {
     assert_eq!(echoed(rig.echo()).await["headers"]["x-key"], "new");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_new_time_out_or_filter_applies_and_keeps_the_child() {
     let rig = Rig::new(LegacyStdio.plain());
     let (first, mut watch) = (echoed(rig.echo()).await, rig.agent.watch());
@@ -169,8 +169,10 @@ async fn a_new_time_out_or_filter_applies_and_keeps_the_child() {
     assert_eq!(next_change(&mut watch).await, ("s".to_owned(), Change::Tools));
     assert_eq!(rig.tool_names().await, ["echo", "sleep"]);
     fails(rig.call("add", json!({})).await, ErrorKind::NotFound, &["filtered"]);
-    reload(json!({"timeout": "50ms"}));
-    fails(rig.call("sleep", json!({"ms": 600_000})).await, ErrorKind::Timeout, &["50ms"]);
+    reload(json!({"timeout": "20s"}));
+    let running = rig.peer.wait_for(|record| !record.runs("sleep").is_empty());
+    let call = skip_when(rig.call("sleep", json!({"ms": 600_000})), running, BRIEF).await;
+    fails(call, ErrorKind::Timeout, &["20s"]);
     reload(json!({}));
     rig.call("add", json!({"a": 1, "b": 2})).await.unwrap();
     assert_eq!(echoed(rig.echo()).await["pid"], first["pid"]);

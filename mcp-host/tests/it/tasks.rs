@@ -1,11 +1,10 @@
 //! Calls that run as tasks, in both eras.
 
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
 
 use mcp_host::{BoxFuture, Error, ErrorKind, Handlers, Interceptor, Invocation, Outcome};
 use mcp_host::{Started, Task, TaskStatus};
-use mcp_host_testkit::{Action, Rule, Script};
+use mcp_host_testkit::{Action, Rule, Script, skip_when};
 use serde_json::json;
 
 use crate::support::Kind::*;
@@ -74,25 +73,24 @@ async fn a_task_that_fails_gives_what_its_call_would_have() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn dropping_the_call_or_its_time_out_cancels_the_task() {
-    each(pairs(&ALL, &[true, false]), async |(kind, is_dropped)| {
+    for (kind, is_dropped) in pairs(&ALL, &[true, false]) {
         let rig = rig(kind);
         let call = rig.call("report", json!({"seconds": 600}));
+        let polled = rig.peer.wait_for(|it| !it.messages("tasks/get").is_empty());
         if is_dropped {
             tokio::select! {
                 outcome = call.into_future() => panic!("{outcome:?}"),
-                _ = rig.peer.wait_for(|it| !it.messages("tasks/get").is_empty()) => {}
+                _ = polled => {}
             }
         } else {
-            rig.server.tools().await.unwrap();
-            let error = call.timeout(Duration::from_secs(2)).await.unwrap_err();
+            let error = skip_when(call.timeout(BRIEF), polled, BRIEF).await.unwrap_err();
             assert_eq!((error.kind(), error.may_have_run()), (ErrorKind::Timeout, true));
         }
         rig.peer.wait_for(|it| it.messages("tasks/cancel").len() == 1).await;
         assert!(rig.peer.record().violations().is_empty());
-    })
-    .await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -131,9 +129,9 @@ async fn a_broken_connection_repeats_the_poll_and_never_the_call() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn another_host_comes_back_to_a_stored_handle() {
-    each(STREAMABLE, async |kind| {
+    for kind in STREAMABLE {
         let rig = rig(kind);
         let stored =
             serde_json::to_string(&[start(&rig, 0).await, start(&rig, 600).await]).unwrap();
@@ -143,15 +141,17 @@ async fn another_host_comes_back_to_a_stored_handle() {
         let [quick, slow]: [Task; 2] = serde_json::from_str(&stored).unwrap();
         assert!(!format!("{slow:?}").contains(slow.id()));
         assert!(later.task_result(&quick).await.unwrap().text().contains("is done"));
-        let waited = later.task_result(&slow).timeout(Duration::from_millis(200)).await;
+        let polled = rig.peer.wait_for(|it| {
+            it.messages("tasks/get").iter().any(|it| it.params()["taskId"] == slow.id())
+        });
+        let waited = skip_when(later.task_result(&slow).timeout(BRIEF), polled, BRIEF).await;
         assert_eq!(waited.unwrap_err().kind(), ErrorKind::Timeout);
         assert_eq!(later.task(&slow).await.unwrap().status(), TaskStatus::Working);
         later.cancel_task(&slow).await.unwrap();
         assert_eq!(later.task(&slow).await.unwrap().status(), TaskStatus::Cancelled);
         assert!(later.task_result(&slow).await.unwrap_err().to_string().contains("cancelled"));
         assert!(rig.peer.record().violations().is_empty());
-    })
-    .await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

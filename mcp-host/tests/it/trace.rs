@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use mcp_host::{Agent, Trace, TraceEvent, WireRecord};
-use mcp_host_testkit::{Action, Rule, TestServer};
+use mcp_host_testkit::{Action, Rule, TestServer, skip_when};
 use serde_json::{Value, json};
 
 use crate::support::Kind::*;
@@ -91,10 +91,10 @@ async fn the_trace_is_the_same_on_every_transport_and_revision() {
     .await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn the_order_holds_however_a_call_fails() {
     let endings = ["tool error", "rpc error", "crash", "time-out", "dropped", "shutdown"];
-    each(pairs(&ALL, &endings), async |(kind, ending)| {
+    for (kind, ending) in pairs(&ALL, &endings) {
         let trace = traced(kind.plain(), json!({}), async |rig| {
             rig.tool_names().await;
             let sleep = rig.call("sleep", json!({"ms": 600_000}));
@@ -103,7 +103,7 @@ async fn the_order_holds_however_a_call_fails() {
                 "tool error" => assert!(rig.call("fail", json!({})).await.unwrap().is_error()),
                 "rpc error" => drop(rig.call("fail", json!({"code": 5})).await.unwrap_err()),
                 "crash" => drop(rig.call("crash", json!({})).await.unwrap_err()),
-                "time-out" => drop(sleep.timeout(std::time::Duration::from_millis(50)).await),
+                "time-out" => drop(skip_when(sleep.timeout(BRIEF), running, BRIEF).await),
                 "dropped" => tokio::select! { _ = sleep => {}, _ = running => {} },
                 _ => {
                     let shutdown = async { (running.await, rig.host.shutdown().await) };
@@ -117,8 +117,7 @@ async fn the_order_holds_however_a_call_fails() {
         assert_eq!(result["is_error"], true);
         assert_eq!(result["error"].is_string(), ending != "tool error");
         assert_eq!(result["content"].is_array(), ending == "tool error");
-    })
-    .await;
+    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

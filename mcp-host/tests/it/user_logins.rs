@@ -151,7 +151,7 @@ async fn calls_that_are_refused_together_share_one_refresh() {
 async fn a_users_token_is_exchanged_once_and_a_merely_named_user_is_refused() {
     each(REMOTE, async |kind| {
         let peer = kind.plain();
-let issuer = LoginServer::protect(&peer, &["ann", "bob"]);
+        let issuer = LoginServer::protect(&peer, &["ann", "bob"]);
         let oauth = json!({"grant": "token_exchange", "client_id": "c", "client_secret": "s3cret-key", "issuer": issuer.url()});
         let rig = rig(peer, json!({"oauth": oauth}));
         let calls = ["ann", "bob"].repeat(10).into_iter().map(async |id| {

@@ -2,7 +2,7 @@ use std::time::Duration;
 
 use mcp_host::Agent;
 use mcp_host_gateway::{Access, ErrorKind};
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Script, skip, skip_when};
 use serde_json::json;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -94,29 +94,28 @@ async fn a_body_past_the_limit_is_refused_whether_announced_or_not() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_request_that_does_not_arrive_loses_its_connection() {
-    let brief = Duration::from_millis(100);
-    let serve = |limits| Served::open(builder([]).limits(limits));
-    let served = serve(limits(|limits| limits.header_timeout = brief)).await;
-    assert_eq!([exchange(&served, "").await, exchange(&served, POST).await], ["", ""]);
-    let served = serve(limits(|limits| limits.body_timeout = brief)).await;
-    assert!(
-        exchange(&served, &format!("{POST}Content-Length: 9\r\n\r\n{{"))
-            .await
-            .starts_with("HTTP/1.1 408")
-    );
+    let ended = async |limits, text: &str| {
+        let served = Served::open(builder([]).limits(limits)).await;
+        skip_when(exchange(&served, text), served.metrics(), BRIEF).await
+    };
+    for text in ["", POST] {
+        assert_eq!(ended(limits(|limits| limits.header_timeout = BRIEF), text).await, "");
+    }
+    let unfinished = format!("{POST}Content-Length: 9\r\n\r\n{{");
+    let answer = ended(limits(|limits| limits.body_timeout = BRIEF), &unfinished).await;
+    assert!(answer.starts_with("HTTP/1.1 408"), "{answer}");
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_client_that_stops_reading_loses_its_connection() {
     let server = Script::modern().http();
-    let limits = limits(|limits| {
-        (limits.write_timeout, limits.connections) = (Duration::from_millis(100), 1)
-    });
+    let limits = limits(|limits| (limits.write_timeout, limits.connections) = (BRIEF, 1));
     let served = Served::open(builder([("s", server.entry())]).limits(limits)).await;
     let bytes = 24 << 20;
     let unread = served.client(MODERN).call("s__large", json!({"bytes": bytes})).await;
+    skip(BRIEF).await;
     // There is room for this only once the first connection has been closed.
     served.metrics().await;
     assert!(unread.text().await.len() < bytes);
@@ -144,7 +143,7 @@ async fn overload_is_503_with_retry_after_and_nothing_is_sent() {
     client.echo("s__echo").await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn idle_sessions_make_room_and_expire_but_those_in_use_stay() {
     let served = Served::open(builder([]).limits(limits(|limits| limits.sessions = 2))).await;
     let (listening, idle) =
@@ -154,13 +153,12 @@ async fn idle_sessions_make_room_and_expire_but_those_in_use_stay() {
     assert_eq!(idle.send("ping", json!({})).await.status, 404);
     listening.result("ping", json!({})).await;
 
-    let served = Served::open(
-        builder([])
-            .limits(limits(|limits| limits.session_idle_timeout = Duration::from_millis(50))),
-    )
-    .await;
+    let served =
+        Served::open(builder([]).limits(limits(|limits| limits.session_idle_timeout = BRIEF)))
+            .await;
     let opened = served.client(LEGACY).send("initialize", json!({"protocolVersion": LEGACY})).await;
     assert!(opened.headers.contains_key("mcp-session-id"));
+    skip(2 * BRIEF).await;
     served.wait_for_metric("sessions 0").await;
 }
 

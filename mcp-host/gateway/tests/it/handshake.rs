@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mcp_host_testkit::{Action, Rule, Script};
+use mcp_host_testkit::{Action, Rule, Script, skip};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -39,7 +39,7 @@ async fn a_hung_server_does_not_keep_the_others_instructions_back() {
     );
     let servers =
         [("hung", hung.entry_with(json!({"connect_timeout": "1h"}))), ("wiki", wiki.entry())];
-    let limits = limits(|limits| limits.list_timeout = Duration::from_millis(100));
+    let limits = limits(|it| [it.list_timeout, it.startup_timeout] = [Duration::ZERO; 2]);
     let served = Served::open(builder(servers).limits(limits)).await;
     soon(async { while instructions(&served, LEGACY).await.is_null() {} }).await;
 }

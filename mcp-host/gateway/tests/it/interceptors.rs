@@ -1,8 +1,7 @@
 use std::sync::Arc;
-use std::time::Duration;
 
 use mcp_host::{BoxFuture, Error, Interceptor, Invocation, ListEntry, Outcome, Reload};
-use mcp_host_testkit::{Action, Latch, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script, skip_when};
 use serde_json::json;
 
 use crate::support::*;
@@ -28,21 +27,19 @@ fn install(served: &Served, interceptor: Denies) {
     served.gateway.host().prepare(reload).unwrap().commit();
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_late_list_does_not_outlive_the_interceptors_that_showed_it() {
     let latch = Latch::closed();
     let server = ever_slower(&latch).http();
-    let impatient =
-        limits(|it| [it.list_timeout, it.startup_timeout] = [Duration::from_millis(200); 2]);
-    let served = Served::open(builder([("s", server.entry())]).limits(impatient)).await;
+    let served = Served::open(builder([("s", server.entry())]).limits(impatient())).await;
     let client = served.client(MODERN);
     let mut changes = client.listen(&[]).await;
-    client.tools().await;
+    tools_without(&client, &server, 1).await;
     latch.open();
     changes.hear("notifications/tools/list_changed").await;
-    assert_eq!(client.tools().await, ["s__echo"]);
+    assert_eq!(tools_without(&client, &server, 2).await, ["s__echo"]);
     install(&served, Denies(|_| false));
-    assert_eq!(client.tools().await, [""; 0]);
+    assert_eq!(skip_when(client.tools(), served.metrics(), BRIEF).await, [""; 0]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

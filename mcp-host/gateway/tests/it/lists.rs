@@ -1,15 +1,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use mcp_host_gateway::Limits;
-use mcp_host_testkit::{Action, Latch, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script, skip_when};
 use serde_json::json;
 
 use crate::support::*;
-
-fn impatient() -> Limits {
-    limits(|it| [it.list_timeout, it.startup_timeout] = [Duration::from_millis(200); 2])
-}
 
 #[tokio::test(flavor = "multi_thread")]
 async fn lists_are_merged_into_one_private_page_without_the_servers_that_fail() {
@@ -96,14 +91,15 @@ async fn a_server_that_is_served_alone_keeps_its_names_and_hides_the_others() {
     assert!(other.record().is_empty());
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_hung_server_holds_up_no_list_call_read_or_shutdown() {
     let hung = Script::dual().rule(Rule::any().then(Action::Hang)).http();
     let healthy = Script::modern().only_tools(["echo"]).ttl_ms(600_000).http();
     let patient = hung.entry_with(json!({"connect_timeout": "1h"}));
-    let brief = hung.entry_with(json!({"connect_timeout": "100ms"}));
+    let brief = hung.entry_with(json!({"connect_timeout": "20s"}));
+    let hasty = limits(|it| [it.list_timeout, it.startup_timeout] = [Duration::ZERO; 2]);
     let served = Served::open(
-        builder([("hung", patient), ("brief", brief), ("ok", healthy.entry())]).limits(impatient()),
+        builder([("hung", patient), ("brief", brief), ("ok", healthy.entry())]).limits(hasty),
     )
     .await;
     let client = served.client(MODERN);
@@ -112,7 +108,8 @@ async fn a_hung_server_holds_up_no_list_call_read_or_shutdown() {
     soon(async { while client.tools().await != ["ok__echo"] {} }).await;
     let read = || client.send("resources/read", json!({"uri": "test://text"}));
     soon(async { while read().await.message().await["result"].is_null() {} }).await;
-    let error = client.call("brief__echo", json!({})).await.error(200, -32603).await;
+    let call = skip_when(client.call("brief__echo", json!({})), served.metrics(), BRIEF);
+    let error = call.await.error(200, -32603).await;
     assert_eq!(error["data"]["server"], "brief");
 
     served.shutdown.cancel();
@@ -120,7 +117,7 @@ async fn a_hung_server_holds_up_no_list_call_read_or_shutdown() {
     soon(served.gateway.host().shutdown()).await.unwrap();
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_late_list_is_announced_and_served_even_if_the_server_stays_slow() {
     for revision in ERAS {
         let latch = Latch::closed();
@@ -128,36 +125,36 @@ async fn a_late_list_is_announced_and_served_even_if_the_server_stays_slow() {
         let served = Served::open(builder([("slow", server.entry())]).limits(impatient())).await;
         let client = served.client(revision).start().await;
         let mut changes = client.listen(&[]).await;
-        assert_eq!(client.tools().await, [""; 0]);
+        assert_eq!(tools_without(&client, &server, 1).await, [""; 0]);
         latch.open();
         changes.hear("notifications/tools/list_changed").await;
-        assert_eq!(client.tools().await, ["slow__echo"]);
+        assert_eq!(tools_without(&client, &server, 2).await, ["slow__echo"]);
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_slow_server_is_waited_for_once_however_often_it_is_listed() {
     let server = Script::modern().rule(Rule::on("tools/list").then(Action::Hang)).http();
     let mut host_limits = mcp_host::Limits::default();
     host_limits.requests_in_flight = 2;
     let host = mcp_host::Host::builder(config([("slow", server.entry())])).limits(host_limits);
     let served = Served::open(mcp_host_gateway::Gateway::builder(host).limits(impatient())).await;
+    tools_without(&served.client(MODERN), &server, 1).await;
     for _ in 0..10 {
         assert_eq!(served.client(MODERN).tools().await, [""; 0]);
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_server_that_replaces_a_hung_one_is_listed() {
     let hung = Script::modern().rule(Rule::on("tools/list").then(Action::Hang)).http();
     let healthy = Script::modern().only_tools(["echo"]).http();
     let entry = hung.entry_with(json!({"timeout": "1h"}));
     let served = Served::open(builder([("s", entry)]).limits(impatient())).await;
     let client = served.client(MODERN);
-    client.tools().await;
-    hung.wait_for(|record| !record.messages("tools/list").is_empty()).await;
+    tools_without(&client, &hung, 1).await;
     served.gateway.host().reload(config([("s", healthy.entry())]));
-    soon(async { while client.tools().await != ["s__echo"] {} }).await;
+    assert_eq!(client.tools().await, ["s__echo"]);
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Script, skip};
 use serde_json::json;
 
 use crate::support::*;
@@ -24,18 +24,18 @@ async fn shutdown_ends_streams_and_finishes_calls() {
     }
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn shutdown_cancels_what_outlasts_the_drain_timeout() {
     for revision in ERAS {
         let server = Script::modern().http();
         let served = Served::open(
-            builder([("s", server.entry())])
-                .limits(limits(|l| l.drain_timeout = Duration::from_millis(50))),
+            builder([("s", server.entry())]).limits(limits(|l| l.drain_timeout = BRIEF)),
         )
         .await;
         let _call =
             served.client(revision).start().await.send("tools/call", reporting(10_000)).await;
         served.shutdown.cancel();
+        skip(BRIEF).await;
         soon(served.task).await.unwrap();
         server.wait_for(|record| record.cancelled().len() == 1).await;
     }

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Script, skip};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -118,15 +118,16 @@ async fn a_parked_call_is_resumed_once_and_only_by_its_own_agent_and_caller() {
     assert_eq!(server.record().messages("tools/call").len(), 1);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn parked_calls_are_bounded_in_number_and_in_time() {
     let server = Script::legacy().http();
     let serve = |limits| Served::open(builder([("s", server.entry())]).limits(limits));
     let params = json!({"name": "s__elicit"});
 
-    let served = serve(limits(|limits| limits.answer_timeout = Duration::from_millis(50))).await;
+    let served = serve(limits(|limits| limits.answer_timeout = BRIEF)).await;
     let client = served.client(MODERN).answering();
     let interim = client.result("tools/call", params.clone()).await;
+    skip(BRIEF).await;
     server.wait_for(|record| record.cancelled().len() + record.disconnected().len() > 0).await;
     client
         .send("tools/call", next_round(&params, &interim, &accept()))

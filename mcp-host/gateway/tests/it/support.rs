@@ -10,7 +10,7 @@ use hyper_util::rt::TokioIo;
 use mcp_host::config::Scope;
 use mcp_host::{Agent, Config, Host};
 use mcp_host_gateway::{Access, Gateway, GatewayBuilder, Limits};
-use mcp_host_testkit::{Action, Latch, Rule, Script};
+use mcp_host_testkit::{Action, Latch, Rule, Script, TestServer, skip_when};
 use serde_json::{Value, json};
 use tokio::net::TcpStream;
 use tokio::task::JoinHandle;
@@ -20,6 +20,8 @@ pub(crate) const MODERN: &str = "2026-07-28";
 pub(crate) const LEGACY: &str = "2025-11-25";
 pub(crate) const ERAS: [&str; 2] = [MODERN, LEGACY];
 const DEADLINE: Duration = Duration::from_secs(60);
+/// A time-out that tests skip to. It comes before their deadline.
+pub(crate) const BRIEF: Duration = Duration::from_secs(20);
 
 /// Each era of client, with each era of server.
 pub(crate) fn pairs() -> impl Iterator<Item = (&'static str, Script)> {
@@ -39,12 +41,14 @@ pub(crate) fn ever_slower(latch: &Latch) -> Script {
     script.rule(lists.clone().nth(1).then(latch.wait())).rule(lists.after(1).then(Action::Hang))
 }
 
-/// Lets `time` pass at once, and runs all that falls due in it. The clock runs before and after,
-/// since sockets and children take real time.
-pub(crate) async fn skip(time: Duration) {
-    tokio::time::pause();
-    tokio::time::sleep(time).await;
-    tokio::time::resume();
+pub(crate) fn impatient() -> Limits {
+    limits(|it| [it.list_timeout, it.startup_timeout] = [BRIEF; 2])
+}
+
+/// The tools of a gateway with [`impatient`] limits, while `server` holds back its `nth` list.
+pub(crate) async fn tools_without(client: &Client, server: &TestServer, nth: usize) -> Vec<String> {
+    let asked = server.wait_for(|record| record.messages("tools/list").len() == nth);
+    skip_when(client.tools(), asked, BRIEF).await
 }
 
 pub(crate) async fn soon<T>(future: impl Future<Output = T>) -> T {

@@ -1,8 +1,6 @@
 //! Tasks, between clients and servers of either era.
 
-use std::time::Duration;
-
-use mcp_host_testkit::Script;
+use mcp_host_testkit::{Script, skip};
 use serde_json::{Value, json};
 
 use crate::support::*;
@@ -116,7 +114,7 @@ async fn a_task_belongs_to_its_caller_within_an_agent() {
     until(&ada, &task, |it| it["status"] == "completed").await;
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn tasks_are_bounded_in_number_size_and_time() {
     let server = Script::modern().tasks().http();
     let small = limits(|it| (it.tasks, it.task_bytes) = (4, 8));
@@ -131,8 +129,9 @@ async fn tasks_are_bounded_in_number_size_and_time() {
     mentions(&last["error"], "`tasks`");
 
     let server = Script::modern().tasks().http();
-    let brief = limits(|it| it.task_lifetime = Duration::from_millis(50));
+    let brief = limits(|it| it.task_lifetime = BRIEF);
     let served = Served::open(builder([("s", server.entry())]).limits(brief)).await;
     start(&with_tasks(served.client(MODERN)).await, "s__report", 600).await;
+    skip(BRIEF).await;
     server.wait_for(|it| it.messages("tasks/cancel").len() == 1).await;
 }

@@ -1,9 +1,9 @@
 use std::io;
 use std::net::SocketAddr;
 use std::sync::Arc;
-use std::time::Duration;
 
 use mcp_host_gateway::{Certificate, Gateway, GatewayBuilder};
+use mcp_host_testkit::skip;
 use rcgen::{CertifiedKey, KeyPair};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
@@ -59,11 +59,12 @@ async fn a_new_certificate_is_used_from_the_next_connection() {
     assert!(health(address, &first).await.is_err());
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[tokio::test]
 async fn a_client_that_never_shakes_hands_loses_its_connection() {
-    let hasty = limits(|it| it.header_timeout = Duration::from_millis(50));
+    let hasty = limits(|it| it.header_timeout = BRIEF);
     let (_gateway, address) = serve(builder([]).limits(hasty), &pair()).await;
     let mut silent = TcpStream::connect(address).await.unwrap();
+    skip(BRIEF).await;
     assert_eq!(soon(silent.read(&mut [0])).await.unwrap(), 0);
 }
 

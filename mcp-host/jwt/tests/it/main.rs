@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime};
 use futures_util::future::join_all;
 use mcp_host::config::{AuthSettings, ClaimName};
 use mcp_host_jwt::{Error, Verifier};
-use mcp_host_testkit::MockIssuer;
+use mcp_host_testkit::{MockIssuer, advance};
 use serde_json::json;
 
 fn start() -> (MockIssuer, Verifier) {
@@ -16,13 +16,6 @@ fn start() -> (MockIssuer, Verifier) {
 
 async fn user(verifier: &Verifier, token: &str) -> Result<String, Error> {
     Ok(verifier.verify(token, |audience| audience == "us").await?.user.id().to_owned())
-}
-
-/// The clock runs again afterwards, or it would skip to the time-out of each request.
-async fn pass(seconds: u64) {
-    tokio::time::pause();
-    tokio::time::advance(Duration::from_secs(seconds)).await;
-    tokio::time::resume();
 }
 
 async fn until(mut condition: impl AsyncFnMut() -> bool) {
@@ -61,7 +54,7 @@ async fn an_unknown_key_causes_a_fetch_at_most_once_in_five_seconds() {
         assert!(matches!(user(&verifier, &newest).await, Err(Error::Invalid(_))));
     }
     assert_eq!(issuer.requests("/jwks").len(), 2);
-    pass(5).await;
+    advance(Duration::from_secs(5)).await;
     user(&verifier, &newest).await.unwrap();
     user(&verifier, &first).await.unwrap();
     assert_eq!(issuer.requests("/jwks").len(), 3);
@@ -76,7 +69,7 @@ async fn a_withdrawn_key_ends_its_tokens_within_ten_minutes_even_those_that_were
     issuer.withdraw_old_keys();
     user(&verifier, &token).await.unwrap();
     tokio::task::yield_now().await;
-    pass(600).await;
+    advance(Duration::from_secs(600)).await;
     until(async || user(&verifier, &token).await.is_err()).await;
     user(&verifier, &issuer.token("u", "us")).await.unwrap();
 }
@@ -89,14 +82,14 @@ async fn while_the_issuer_is_down_the_last_keys_stay() {
     assert!(matches!(user(&verifier, &token).await, Err(Error::Unavailable(_))));
     issuer.set_down(false);
     assert!(matches!(user(&verifier, &token).await, Err(Error::Unavailable(_))));
-    pass(5).await;
+    advance(Duration::from_secs(5)).await;
     user(&verifier, &token).await.unwrap();
 
     issuer.set_down(true);
     let asked = || issuer.requests("/.well-known/openid-configuration").len();
     let before = asked();
     tokio::task::yield_now().await;
-    pass(3600).await;
+    advance(Duration::from_secs(3600)).await;
     until(async || asked() > before).await;
     let unknown = issuer.sign_with(json!({"alg": "ES256", "kid": "other"}), json!({"sub": "u"}));
     assert!(matches!(user(&verifier, &unknown).await, Err(Error::Invalid(_))));

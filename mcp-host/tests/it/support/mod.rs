@@ -25,6 +25,9 @@ use serde_json::{Value, json};
 
 /// How long a test waits for what should happen at once.
 pub(crate) const PATIENCE: Duration = Duration::from_secs(30);
+/// A time-out that tests skip to. It comes before any default one, and before their patience ends.
+#[allow(dead_code, reason = "only one of the two test binaries has a use for it")]
+pub(crate) const BRIEF: Duration = Duration::from_secs(20);
 
 /// A transport and an era.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,14 +92,6 @@ pub(crate) async fn each<C: Debug>(cases: impl IntoIterator<Item = C>, test: imp
     });
     let failed: Vec<_> = join_all(runs).await.into_iter().flatten().collect();
     assert!(failed.is_empty(), "these cases failed or hung: {failed:#?}");
-}
-
-/// Lets `time` pass at once, and runs all that falls due in it. The clock runs before and after,
-/// since sockets and children take real time.
-pub(crate) async fn skip(time: Duration) {
-    tokio::time::pause();
-    tokio::time::sleep(time).await;
-    tokio::time::resume();
 }
 
 /// Every pairing of the two.

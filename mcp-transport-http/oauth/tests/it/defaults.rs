@@ -4,11 +4,12 @@ use std::time::Duration;
 
 use mcp_host_core::address::AddressGuard;
 use mcp_host_core::{Authorizer, Endpoint, Grant, Grantee};
+use mcp_host_testkit::advance;
 use mcp_transport_oauth::{MemoryStore, OAuth};
 use serde_json::json;
 
 use crate::mock::{ISSUER_DOCUMENT, Mock, refusal};
-use crate::user::{Machine, assert_says, browse, log_in, reject, skip, token, with_client};
+use crate::user::{Machine, assert_says, browse, log_in, reject, token, with_client};
 
 const WANTS_WRITE: &str = r#"Bearer error="insufficient_scope", scope="write""#;
 
@@ -133,7 +134,7 @@ async fn another_processs_login_or_logout_is_seen_after_a_second_and_starts_a_ge
     };
     let (gateway, command) = (process(), process());
     let observe = async || {
-        skip(Duration::from_secs(1)).await;
+        advance(Duration::from_secs(1)).await;
         let token = gateway.token().await.unwrap();
         (token.map(|token| token.expose().to_owned()), gateway.generation())
     };

@@ -1,9 +1,10 @@
 use mcp_host_core::{Authorizer, Endpoint, Grant, Grantee};
+use mcp_host_testkit::advance;
 use mcp_transport_oauth::OAuth;
 use serde_json::json;
 
 use crate::mock::{ISSUER_DOCUMENT, Mock, RESOURCE_DOCUMENT, refusal};
-use crate::user::{Machine, assert_says, browse, log_in, reject, skip, token, until, with_client};
+use crate::user::{Machine, assert_says, browse, log_in, reject, token, until, with_client};
 
 fn move_issuer_to_a_realm(mock: &Mock) {
     let issuer = format!("{}/realms/r1", mock.origin);
@@ -115,7 +116,7 @@ async fn a_silent_server_runs_into_the_request_timeout() {
     let credentials = oauth.credentials(mock.grantee());
     let wait = async {
         until(|| !mock.requests("/token").is_empty()).await;
-        skip(std::time::Duration::from_secs(30)).await;
+        advance(std::time::Duration::from_secs(30)).await;
     };
     assert_says(tokio::join!(credentials.login(None), wait).0, "did not answer in 30s");
 }

@@ -6,13 +6,14 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use mcp_host_core::address::AddressGuard;
 use mcp_host_core::{Authorizer, Credentials, Grant, Grantee, Secret};
+use mcp_host_testkit::advance;
 use mcp_transport_oauth::OAuth;
 use serde_json::json;
 
 use crate::mock::{
     EXCHANGE, ISSUER_DOCUMENT, JWT_BEARER, Mock, RESOURCE_DOCUMENT, refusal, unauthorized,
 };
-use crate::user::{Machine, as_user, assert_says, skip, until, with_client};
+use crate::user::{Machine, as_user, assert_says, until, with_client};
 
 const ACCESS_TOKEN: &str = "urn:ietf:params:oauth:token-type:access_token";
 const ID_JAG: &str = "urn:ietf:params:oauth:token-type:id-jag";
@@ -70,7 +71,7 @@ async fn a_configured_issuer_wins_and_an_opaque_token_needs_one() {
     exchanged(&credentials(grantee.clone()), &signer.jwt("u1", 600)).await;
     let credentials = credentials(grantee);
     let first = exchanged(&credentials, &opaque).await;
-    skip(Duration::from_secs(300)).await;
+    advance(Duration::from_secs(300)).await;
     assert_ne!(exchanged(&credentials, &opaque).await, first);
     assert_eq!((named.requests("/token").len(), signer.paths().len()), (3, 0));
 }
@@ -125,9 +126,9 @@ async fn a_token_is_kept_no_longer_than_either_token_lasts() {
         let credentials = credentials(exchanging(&mock, "u1"));
         let first = exchanged(&credentials, &mock.jwt("u1", user_seconds)).await;
         let renewed = mock.jwt("u1", 7200);
-        skip(Duration::from_secs(400)).await;
+        advance(Duration::from_secs(400)).await;
         assert_eq!(exchanged(&credentials, &renewed).await, first);
-        skip(Duration::from_secs(200)).await;
+        advance(Duration::from_secs(200)).await;
         assert_ne!(exchanged(&credentials, &renewed).await, first);
         assert_eq!(mock.sent("/token", "subject_token")[1], renewed.expose());
     }
@@ -178,7 +179,7 @@ async fn an_issuer_that_asks_for_a_pause_gets_it() {
     assert_says(credentials.token_for(&user_token).await, "slow down");
     mock.state().overrides.clear();
     assert_says(credentials.token_for(&user_token).await, "slow down");
-    skip(Duration::from_secs(120)).await;
+    advance(Duration::from_secs(120)).await;
     exchanged(&credentials, &user_token).await;
     assert_eq!(mock.requests("/token").len(), 2);
 }

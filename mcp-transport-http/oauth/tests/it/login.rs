@@ -3,6 +3,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::join_all;
 use mcp_host_core::{Authorizer, Credentials, Grant};
+use mcp_host_testkit::advance;
 use mcp_transport_oauth::{LoginAnswer, LoginPrompt, OAuth};
 use serde_json::json;
 use tokio::net::{TcpListener, TcpStream};
@@ -11,7 +12,7 @@ use url::Url;
 
 use crate::mock::{CLIENT_SECRET, ISSUER_DOCUMENT, Mock, unauthorized};
 use crate::user::{
-    Machine, assert_says, browse, consent, get, log_in, paste, reject, skip, token, with_client,
+    Machine, assert_says, browse, consent, get, log_in, paste, reject, token, with_client,
 };
 
 /// Credentials whose prompts the test answers itself.
@@ -157,7 +158,7 @@ async fn a_login_that_nobody_completes_times_out_and_keeps_the_old_one() {
     let mock = Mock::start().await;
     let machine = Machine::logged_in(&mock).await;
     let oauth = machine.oauth().login_timeout(Duration::from_secs(600)).on_login(async |_| {
-        skip(Duration::from_secs(600)).await;
+        advance(Duration::from_secs(600)).await;
         Ok(LoginAnswer::wait())
     });
     let oauth = oauth.build();

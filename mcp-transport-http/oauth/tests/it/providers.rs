@@ -214,7 +214,7 @@ async fn retry_after_is_obeyed_in_seconds_and_as_a_date() {
         assert_says(credentials.recover(&refusal(401, ""), Some(&rejected)).await, "asks to wait");
         assert_eq!(mock.refreshes(), 1);
 
-        crate::user::skip(Duration::from_secs(3600)).await;
+        mcp_host_testkit::advance(Duration::from_secs(3600)).await;
         assert_eq!(token(&credentials).await, mock.access_token());
     }
 }

@@ -54,13 +54,6 @@ pub(crate) async fn until(condition: impl Fn() -> bool) {
     tokio::time::timeout(Duration::from_secs(60), met).await.expect("the condition never held");
 }
 
-/// Moves the runtime's clock on. It runs between such steps, since sockets take real time.
-pub(crate) async fn skip(time: Duration) {
-    tokio::time::pause();
-    tokio::time::advance(time).await;
-    tokio::time::resume();
-}
-
 #[track_caller]
 pub(crate) fn assert_says<T: std::fmt::Debug>(outcome: Result<T, AuthError>, words: &str) {
     let message = outcome.unwrap_err().to_string();
