@@ -59,18 +59,14 @@ enum Refusal {
 
 impl RequestHeaders {
     /// The headers of one request.
-    pub(super) fn new(upstream: &Upstream, caller: &Identity) -> Self {
-        Self::build(upstream, caller, |_| true)
-    }
-
-    /// Fails if no request may be sent with them.
-    pub(super) fn check(&self, upstream: &Upstream) -> Result<(), Error> {
-        match &self.refusal {
+    pub(super) fn new(upstream: &Upstream, caller: &Identity) -> Result<Self, Error> {
+        let built = Self::build(upstream, caller, |_| true);
+        match &built.refusal {
             Some(Refusal::Header(reason)) => {
                 Err(upstream.error(ErrorKind::Refused, reason).with(|it| it.code = Some("010109")))
             }
             Some(Refusal::User(reason)) => Err(upstream.error(ErrorKind::Refused, reason)),
-            None => Ok(()),
+            None => Ok(built),
         }
     }
 

@@ -50,8 +50,7 @@ impl Sender {
         caller: &Identity,
         observer: Observer,
     ) -> Result<Arc<Self>, Error> {
-        let headers = RequestHeaders::new(upstream, caller);
-        headers.check(upstream)?;
+        let headers = RequestHeaders::new(upstream, caller)?;
         let call = upstream.is_shared().then(|| upstream.agent.tasks.token());
         Ok(Self::with_headers(upstream, caller, headers, observer, call))
     }

@@ -114,8 +114,7 @@ impl Upstream {
         self: &Arc<Self>,
         caller: &Identity,
     ) -> Result<Option<TransportError>, Error> {
-        let mut headers = RequestHeaders::new(self, caller);
-        headers.check(self)?;
+        let mut headers = RequestHeaders::new(self, caller)?;
         headers.key.uses_oauth = false;
         let sender = Sender::with_headers(self, caller, headers, Observer::default(), None);
         let state = ConnectionState::new(&sender, self.retired.clone());
