@@ -16,7 +16,7 @@ fn is_running(rig: &Rig) -> bool {
 
 #[tokio::test]
 async fn a_hung_server_holds_up_no_other_and_no_shutdown() {
-    for kind in ALL {
+    in_turn(ALL, async |kind| {
         let (hung, healthy) = (kind.with_rule(Rule::any().then(Action::Hang)), kind.plain());
         let within = |limit| hung.entry_with(json!({"connect_timeout": limit}));
         let host =
@@ -34,7 +34,8 @@ async fn a_hung_server_holds_up_no_other_and_no_shutdown() {
         soon(host.shutdown()).await.unwrap();
         assert_eq!(soon(everything).await.unwrap().unavailable().len(), 2);
         assert!(hung.record().starts().iter().all(|start| !process_is_alive(start.pid)));
-    }
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

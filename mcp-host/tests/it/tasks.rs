@@ -75,7 +75,7 @@ async fn a_task_that_fails_gives_what_its_call_would_have() {
 
 #[tokio::test]
 async fn dropping_the_call_or_its_time_out_cancels_the_task() {
-    for (kind, is_dropped) in pairs(&ALL, &[true, false]) {
+    in_turn(pairs(&ALL, &[true, false]), async |(kind, is_dropped)| {
         let rig = rig(kind);
         let call = rig.call("report", json!({"seconds": 600}));
         let polled = rig.peer.wait_for(|it| !it.messages("tasks/get").is_empty());
@@ -90,7 +90,8 @@ async fn dropping_the_call_or_its_time_out_cancels_the_task() {
         }
         rig.peer.wait_for(|it| it.messages("tasks/cancel").len() == 1).await;
         assert!(rig.peer.record().violations().is_empty());
-    }
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -131,7 +132,7 @@ async fn a_broken_connection_repeats_the_poll_and_never_the_call() {
 
 #[tokio::test]
 async fn another_host_comes_back_to_a_stored_handle() {
-    for kind in STREAMABLE {
+    in_turn(STREAMABLE, async |kind| {
         let rig = rig(kind);
         let stored =
             serde_json::to_string(&[start(&rig, 0).await, start(&rig, 600).await]).unwrap();
@@ -151,7 +152,8 @@ async fn another_host_comes_back_to_a_stored_handle() {
         assert_eq!(later.task(&slow).await.unwrap().status(), TaskStatus::Cancelled);
         assert!(later.task_result(&slow).await.unwrap_err().to_string().contains("cancelled"));
         assert!(rig.peer.record().violations().is_empty());
-    }
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

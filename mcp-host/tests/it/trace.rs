@@ -94,7 +94,7 @@ async fn the_trace_is_the_same_on_every_transport_and_revision() {
 #[tokio::test]
 async fn the_order_holds_however_a_call_fails() {
     let endings = ["tool error", "rpc error", "crash", "time-out", "dropped", "shutdown"];
-    for (kind, ending) in pairs(&ALL, &endings) {
+    in_turn(pairs(&ALL, &endings), async |(kind, ending)| {
         let trace = traced(kind.plain(), json!({}), async |rig| {
             rig.tool_names().await;
             let sleep = rig.call("sleep", json!({"ms": 600_000}));
@@ -117,7 +117,8 @@ async fn the_order_holds_however_a_call_fails() {
         assert_eq!(result["is_error"], true);
         assert_eq!(result["error"].is_string(), ending != "tool error");
         assert_eq!(result["content"].is_array(), ending == "tool error");
-    }
+    })
+    .await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -196,9 +196,7 @@ async fn a_further_round_does_not_renew_the_hour() {
     let call =
         || agent.call("s__elicit", json!({"rounds": 9})).capabilities(json!({"elicitation": {}}));
     let resume_later = async |input: &mcp_host::InputRequired| {
-        tokio::time::pause();
-        tokio::time::advance(Duration::from_secs(40 * 60)).await;
-        tokio::time::resume();
+        mcp_host_testkit::advance(Duration::from_secs(40 * 60)).await;
         call().resume(input.request_state().as_deref(), answers(input)).step().await
     };
     let first = interim(call().step().await);

@@ -94,6 +94,14 @@ pub(crate) async fn each<C: Debug>(cases: impl IntoIterator<Item = C>, test: imp
     assert!(failed.is_empty(), "these cases failed or hung: {failed:#?}");
 }
 
+/// As [`each`], but one case after another, since a case that skips time moves the others' clock.
+#[allow(dead_code, reason = "only one of the two test binaries has a use for it")]
+pub(crate) async fn in_turn<C: Debug>(cases: impl IntoIterator<Item = C>, test: impl AsyncFn(C)) {
+    for case in cases {
+        each([case], &test).await;
+    }
+}
+
 /// Every pairing of the two.
 pub(crate) fn pairs<A: Clone, B: Clone>(a: &[A], b: &[B]) -> Vec<(A, B)> {
     a.iter().flat_map(|a| b.iter().map(move |b| (a.clone(), b.clone()))).collect()
